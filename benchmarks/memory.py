@@ -17,10 +17,11 @@ from jax.experimental import topologies
 from sizes import SIZES, random_model
 
 from graphcast_lite import GraphCastError, Model
-from graphcast_lite.model.compiling import COMPILER_OPTIONS
+from graphcast_lite.byte_sizes import format_size, parse_size
 from graphcast_lite.model.engine import advance
-from graphcast_lite.model.memory import Job, choose_schedule, format_size, memory_needed, parse_size
 from graphcast_lite.network import Schedule
+from graphcast_lite.runtime.compiling import COMPILER_OPTIONS
+from graphcast_lite.runtime.memory import choose_schedule, memory_needed
 from graphcast_lite.training.loss import forecast_loss
 
 H100 = """
@@ -55,7 +56,7 @@ def compiled_size(model: Model, schedule: Schedule, steps: int, device: Any) -> 
         return jax.tree.map(lambda x: shaped(x.shape, x.dtype), tree)
 
     stepper = model.stepper(schedule)
-    params, world = abstract((model.params, model.world(schedule)))
+    params, world = abstract((model.params, model.static_inputs(schedule)))
     frame = shaped((len(model.task.outputs), *world.static.shape[1:]), np.float32)
     clock = shaped((2 + max(steps, 1), 5), np.float32)
     if steps:
@@ -84,16 +85,16 @@ def main() -> None:
     model = random_model(SIZES[options.size], options.precision)
     jax.config.update("jax_enable_compilation_cache", False)
     for steps in options.steps:
-        job = Job(prod(model.static.sizes.values()), steps)
+        job = model.stepper().job(prod(model.static.sizes.values()), steps)
         for memory in options.memory:
             case = f"{options.size}, {steps or 'no'} gradient steps, within {memory}"
             device = h100_with(memory) if options.h100 else jax.devices()[0]
             try:
-                schedule = choose_schedule(model.stepper(), job, device, memory)
+                schedule = choose_schedule(job, device, memory)
             except GraphCastError as error:
                 print(f"{case}: {error}")
                 continue
-            estimate = memory_needed(model.stepper(schedule), job, device.platform)
+            estimate = memory_needed(job, schedule, device.platform)
             total = compiled_size(model, schedule, steps, device)
             print(f"{case}: {format_size(total)} (estimated {format_size(estimate)})")
             print(f"    {schedule}", flush=True)

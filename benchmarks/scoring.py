@@ -126,7 +126,7 @@ if __name__ == "__main__":
         import scores
 
         from graphcast_lite.verification import evaluate
-        from graphcast_lite.weather.regrid import area_weights
+        from graphcast_lite.weather.grid import area_weights
 
         began, before = time.perf_counter(), peak_megabytes()
         found = {key: values.tolist() for key, values in RUNS[options.run](options.folder).items()}

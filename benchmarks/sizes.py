@@ -8,8 +8,8 @@ import xarray as xr
 
 from graphcast_lite.model import Card, Model, Task
 from graphcast_lite.model.channels import GRID
-from graphcast_lite.model.checkpoint import statistics_dataset
 from graphcast_lite.model.forcings import FORCINGS
+from graphcast_lite.model.model_file import statistics_dataset
 from graphcast_lite.model.step import Stepper
 from graphcast_lite.network import Architecture
 

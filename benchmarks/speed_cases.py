@@ -25,9 +25,9 @@ import graphcast_lite as gl
 from graphcast_lite.geometry import build_graph, mesh_hierarchy
 from graphcast_lite.geometry.layout import lay_out
 from graphcast_lite.model.channels import pack
-from graphcast_lite.model.compiling import jit
 from graphcast_lite.model.forcings import read_clock
-from graphcast_lite.model.memory import Job, choose_schedule
+from graphcast_lite.runtime.compiling import jit
+from graphcast_lite.runtime.memory import choose_schedule
 from graphcast_lite.training.allocator import reuse_freed_memory
 from graphcast_lite.training.loss import forecast_loss, loss_weights
 
@@ -61,14 +61,14 @@ class Cases:
     def gradient(self) -> float:
         reuse_freed_memory()  # as `train` does
         model, weather = self.model, self.weather
-        job = Job(prod(model.static.sizes.values()), steps=1)
-        schedule = choose_schedule(model.stepper(), job, jax.devices()[0], self.memory)
+        job = model.stepper().job(prod(model.static.sizes.values()), steps=1)
+        schedule = choose_schedule(job, jax.devices()[0], self.memory)
         loss = partial(forecast_loss, model.stepper(schedule))
         arguments = jax.device_put(
             (
                 model.params,
-                model.world(schedule),
-                pack(model.task, weather, model.holes),
+                model.static_inputs(schedule),
+                pack(model.task, weather, model.nan_mask),
                 read_clock(weather.time.values),
                 loss_weights(model.task, weather.latitude.values),
             )

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from graphcast_lite.model.compiling import jit
 from graphcast_lite.model.forcings import read_clock
-from graphcast_lite.model.step import Frame, Stepper, World
+from graphcast_lite.model.step import Frame, StaticInputs, Stepper
 from graphcast_lite.model.view import View, show
 from graphcast_lite.network.graphcast import Embedded
+from graphcast_lite.runtime.compiling import jit
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +21,12 @@ class Engine:
     stepper: Stepper
     device: jax.Device
     params: hk.Params
-    world: World
+    world: StaticInputs
     embedded: Embedded
 
     @classmethod
     def start(
-        cls, stepper: Stepper, params: hk.Params, world: World, device: jax.Device
+        cls, stepper: Stepper, params: hk.Params, world: StaticInputs, device: jax.Device
     ) -> "Engine":
         params, world = jax.device_put((params, world), device)
         return cls(stepper, device, params, world, _embed(stepper, params, world))
@@ -70,7 +70,7 @@ def to_page_locked(array: Array) -> Array:
 def advance(
     stepper: Stepper,
     params: hk.Params,
-    world: World,
+    world: StaticInputs,
     embedded: Embedded,
     oldest: Frame,
     newer: tuple[Frame, ...],

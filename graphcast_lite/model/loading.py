@@ -11,14 +11,15 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model import deepmind
 from graphcast_lite.model.channels import GRID
-from graphcast_lite.model.checkpoint import Checkpoint
-from graphcast_lite.model.files import MODEL_FILE, read_model
+from graphcast_lite.model.formats import deepmind
+from graphcast_lite.model.formats.native import MODEL_FILE, read_model
+from graphcast_lite.model.formats.official import OFFICIAL, STATISTICS_FILES, fetch_official
 from graphcast_lite.model.model import Model
+from graphcast_lite.model.model_file import ModelFile
 from graphcast_lite.weather import open_weather
-from graphcast_lite.weather.official import OFFICIAL, STATISTICS_FILES, fetch_official
-from graphcast_lite.weather.regrid import Bilinear, Grid
+from graphcast_lite.weather.grid import Grid
+from graphcast_lite.weather.regrid import Bilinear
 
 NAMES = ("demo", *OFFICIAL)
 LAST_TRAINING_YEAR = {"graphcast": 2017, "graphcast-small": 2015, "graphcast-operational": 2021}
@@ -67,7 +68,7 @@ def _is_deepminds(path: Path) -> bool:
     return path.suffix == ".npz" or zipfile.is_zipfile(path)
 
 
-def _read(path: Path, stats: Path) -> Checkpoint:
+def _read(path: Path, stats: Path) -> ModelFile:
     try:
         if not _is_deepminds(path):
             return read_model(path)
@@ -86,7 +87,7 @@ def _read(path: Path, stats: Path) -> Checkpoint:
     raise GraphCastError(f"Cannot load the model {path}: {cause}.")
 
 
-def _official(name: str) -> Checkpoint:
+def _official(name: str) -> ModelFile:
     weights, stats, static_file = fetch_official(name)
     checkpoint = _read(weights, stats)
     era5 = open_weather(static_file)

@@ -13,15 +13,15 @@ import xarray as xr
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.geometry import build_graph
 from graphcast_lite.geometry.layout import Layout, lay_out
-from graphcast_lite.model import deepmind
 from graphcast_lite.model.channels import GRID, pack_static, scales
-from graphcast_lite.model.checkpoint import Checkpoint, parameter_shapes
-from graphcast_lite.model.compiling import remember_compilations
 from graphcast_lite.model.engine import Engine
-from graphcast_lite.model.files import write_model
+from graphcast_lite.model.formats import deepmind
+from graphcast_lite.model.formats.native import write_model
+from graphcast_lite.model.model_file import ModelFile, parameter_shapes
 from graphcast_lite.model.rollout import Rollout
-from graphcast_lite.model.step import Stepper, World
+from graphcast_lite.model.step import StaticInputs, Stepper
 from graphcast_lite.network import Architecture, Schedule
+from graphcast_lite.runtime.compiling import remember_compilations
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.reading import as_list
 from graphcast_lite.weather.selection import Selection
@@ -36,7 +36,7 @@ LAST_TIME = np.datetime64("2262-01-01", "ns")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Checkpoint):
+class Model(ModelFile):
     """Get one from `load_model` or `train`. `precision` is that of the network's activations."""
 
     precision: str = "bfloat16"
@@ -127,12 +127,12 @@ class Model(Checkpoint):
             latitude=latitude,
             longitude=longitude,
             start_hours=self.card.start_hours,
-            masked=tuple(map(str, self.holes)),
+            masked=tuple(map(str, self.nan_mask)),
             absent=frozenset(
                 (name, level)
                 for name in task.upper_air_variables
-                if name in self.holes
-                for level, holes in zip(task.levels, self.holes[name].values, strict=True)
+                if name in self.nan_mask
+                for level, holes in zip(task.levels, self.nan_mask[name].values, strict=True)
                 if holes.all()
             ),
         )
@@ -176,14 +176,14 @@ class Model(Checkpoint):
 
     def stepper(self, schedule: Schedule | None = None) -> Stepper:
         """The step as a pure function, for gradients and for experiments."""
-        masked = tuple(map(str, self.holes))
+        masked = tuple(map(str, self.nan_mask))
         return Stepper(self.task, self.architecture, self.precision, schedule or Schedule(), masked)
 
-    def world(self, schedule: Schedule, weather: xr.Dataset | None = None) -> World:
+    def static_inputs(self, schedule: Schedule, weather: xr.Dataset | None = None) -> StaticInputs:
         """The stepper's fixed arrays. `weather` gives any grid or static field the model lacks."""
         fields = self.static if weather is None else self.with_own_static(weather)
         latitude, longitude = (fields[axis].values for axis in GRID)
-        return World(
+        return StaticInputs(
             _layout(self.architecture, schedule, tuple(latitude), tuple(longitude)),
             scales(self.task, self.statistics),
             pack_static(self.task, fields),
@@ -200,7 +200,7 @@ class Model(Checkpoint):
         key = schedule, *(weather[axis].values.tobytes() for axis in GRID)
         if self._engines.get(device, [None])[0] != key:
             self._engines.pop(device, None)  # make room first
-            world = self.world(schedule, weather)
+            world = self.static_inputs(schedule, weather)
             self._engines[device] = (
                 key,
                 Engine.start(self.stepper(schedule), self.params, world, device),

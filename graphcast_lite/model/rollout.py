@@ -13,13 +13,15 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite import __version__
+from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.channels import pack, pack_static, scales
-from graphcast_lite.model.cluster import check_agreed, is_leader, share
-from graphcast_lite.model.memory import Job, choose_schedule, format_size, host_memory
 from graphcast_lite.model.perturbations import AMPLITUDE, perturbation
 from graphcast_lite.model.view import make_view
 from graphcast_lite.progress import progress
+from graphcast_lite.runtime.cluster import check_agreed, is_leader, share
+from graphcast_lite.runtime.devices import host_memory
+from graphcast_lite.runtime.memory import choose_schedule
 from graphcast_lite.weather.forecasts import as_forecast
 from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.starts import Starts
@@ -59,8 +61,8 @@ class Rollout(Iterator[xr.Dataset]):
         grid = len(starts.latitude), len(starts.longitude)
         self.view, self.channels = make_view(task, self.cut, grid, clip)
         self.shown_shape = len(self.view.floor), len(self.cut.latitude), len(self.cut.longitude)
-        job = Job(prod(grid))
-        self.schedule = choose_schedule(model.stepper(), job, jax.local_devices()[0], memory)
+        job = model.stepper().job(prod(grid))
+        self.schedule = choose_schedule(job, jax.local_devices()[0], memory)
         self.source_steps = starts.source_steps(starts.times)
         self._loaded: tuple[int, xr.Dataset] | None = None
         if 4 * job.nodes * len(task.inputs) * prod(self.shape[:2]) <= CHECKED_UP_FRONT:
@@ -152,7 +154,7 @@ class Rollout(Iterator[xr.Dataset]):
     def _launch(self, start: int, member: int, device: jax.Device) -> Iterator[Any]:
         model, task, time = self.model, self.model.task, self.starts.times[start]
         weather = self._load(start).isel(number=member, missing_dims="ignore")
-        frames = pack(task, weather, model.holes)
+        frames = pack(task, weather, model.nan_mask)
         static = pack_static(task, model.with_own_static(weather))
         grid = self.starts.latitude, self.starts.longitude
         if member and self.starts.members is None:

@@ -18,11 +18,12 @@ from graphcast_lite.model.forcings import FORCINGS, forcing_fields
 from graphcast_lite.model.task import Task
 from graphcast_lite.network import Architecture, GraphCast, Schedule
 from graphcast_lite.network.graphcast import NODE_FEATURES, Embedded
+from graphcast_lite.runtime.memory import Job
 
 Frame = Float[Array, "outputs lat lon"]
 
 
-class World(NamedTuple):
+class StaticInputs(NamedTuple):
     """The arrays that stay the same through a forecast. They are arguments, never compiled in."""
 
     graph: Layout
@@ -46,14 +47,20 @@ class Stepper:
         """Random weights."""
         return self._transform(lambda network: None).init(key)
 
-    def embed(self, params: hk.Params, world: World) -> Embedded:
+    def job(self, nodes: int, steps: int = 0, batch: int = 1) -> Job:
+        """The sizes that the memory plan needs, on a grid of `nodes`."""
+        task, weights = self.task, jax.eval_shape(lambda: self.init(jax.random.key(0)))
+        sizes = hk.data_structures.tree_size(weights), len(task.inputs), len(task.outputs)
+        return Job(self.architecture, self.precision, *sizes, task.frames, nodes, steps, batch)
+
+    def embed(self, params: hk.Params, world: StaticInputs) -> Embedded:
         """The part of the network that no weather changes."""
         return self._transform(GraphCast.embed).apply(params, world.graph, self.precision)
 
     def advance(
         self,
         params: hk.Params,
-        world: World,
+        world: StaticInputs,
         embedded: Embedded,
         frames: Sequence[Frame],
         clock: Float[Array, "frames+1 5"],
@@ -70,7 +77,7 @@ class Stepper:
     def unroll(
         self,
         params: hk.Params,
-        world: World,
+        world: StaticInputs,
         frames: Sequence[Frame],
         clock: Float[Array, "frames+steps 5"],
         observe: Callable[[Frame, Any], Any],
@@ -91,7 +98,7 @@ class Stepper:
         body = jax.checkpoint(step, prevent_cse=False) if self.schedule.recompute_steps else step
         return jax.lax.scan(body, tuple(frames), (windows, extras))[1]
 
-    def _inputs(self, world: World, frames: Sequence[Frame], clock: Array) -> Array:
+    def _inputs(self, world: StaticInputs, frames: Sequence[Frame], clock: Array) -> Array:
         """`[grid nodes, channels]`, normalised, in the order of `Task.inputs`."""
         task, slices = self.task, self.task.slices
         forcings = forcing_fields(clock, world.latitude, world.longitude)

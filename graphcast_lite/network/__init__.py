@@ -6,14 +6,24 @@ Read `block` first, then `aggregation`, then `graphcast`.
 from graphcast_lite.network.aggregation import Aggregation, Attention, Max, Mean, Min, Sum
 from graphcast_lite.network.architecture import Architecture
 from graphcast_lite.network.block import Block
-from graphcast_lite.network.compositions import encode_process_decode, recurrent, repeat, stack
-from graphcast_lite.network.diagnostics import hops, mesh_diameter, node_diversity, receptive_field
+from graphcast_lite.network.execution.schedule import Schedule
 from graphcast_lite.network.graphcast import GraphCast
-from graphcast_lite.network.graphs import make_graph
-from graphcast_lite.network.hubs import GlobalNode, Registers
 from graphcast_lite.network.learned import attention, mlp_block
 from graphcast_lite.network.mlp import MLP
-from graphcast_lite.network.schedule import Schedule
+from graphcast_lite.network.toolkit.compositions import (
+    encode_process_decode,
+    recurrent,
+    repeat,
+    stack,
+)
+from graphcast_lite.network.toolkit.diagnostics import (
+    hops,
+    mesh_diameter,
+    node_diversity,
+    receptive_field,
+)
+from graphcast_lite.network.toolkit.globals import GlobalNode, Registers
+from graphcast_lite.network.toolkit.graphs import make_graph
 
 __all__ = [
     "MLP",

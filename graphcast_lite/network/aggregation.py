@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.geometry.layout import Segments
-from graphcast_lite.network.segments import gather, segment_max, segment_sum
+from graphcast_lite.network.execution.segments import gather, segment_max, segment_sum
 
 LOWEST = -1e30  # the score of an empty slot; minus infinity would give NaN in a difference
 

@@ -21,6 +21,8 @@ class Architecture(BaseModel):
     radius_query_fraction_edge_length: float = Field(RADIUS_FRACTION, gt=0, le=4)
     mesh2grid_edge_normalization_factor: float | None = Field(None, gt=0)
 
+    noise: int = Field(0, ge=0, le=1024)  # random numbers for each mesh node, new in every step
+
     # These vary the processor.
     aggregation: Literal["sum", "mean", "max", "min", "attention"] = "sum"
     attention_heads: int = Field(4, ge=1)  # of that attention, and of the registers'

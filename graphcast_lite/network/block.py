@@ -17,12 +17,12 @@ from jraph import GraphsTuple
 
 from graphcast_lite.geometry.layout import Links, Segments
 from graphcast_lite.network.aggregation import Aggregation, Sum
-from graphcast_lite.network.checks import check_block, check_update
-from graphcast_lite.network.graphs import repack, unpack
-from graphcast_lite.network.hubs import Batch, GlobalNode, Registers
+from graphcast_lite.network.execution.schedule import Schedule
+from graphcast_lite.network.execution.segments import gather
 from graphcast_lite.network.mlp import Projected, project
-from graphcast_lite.network.schedule import Schedule
-from graphcast_lite.network.segments import gather
+from graphcast_lite.network.toolkit.globals import Batch, GlobalNode, Registers
+from graphcast_lite.network.toolkit.graph_checks import check_block, check_update
+from graphcast_lite.network.toolkit.graphs import repack, unpack
 
 Update = Callable[..., Float[Array, "rows width"]]
 

@@ -13,9 +13,9 @@ from jaxtyping import Array, Float
 from graphcast_lite.geometry.layout import EdgeSet, Layout
 from graphcast_lite.network.architecture import Architecture
 from graphcast_lite.network.block import Block
+from graphcast_lite.network.execution.schedule import Schedule
 from graphcast_lite.network.learned import mlp_block
 from graphcast_lite.network.mlp import MLP, Projected, project
-from graphcast_lite.network.schedule import Schedule
 
 NODE_FEATURES, EDGE_FEATURES = 3, 4
 
@@ -71,11 +71,26 @@ class GraphCast:
         # The global node or the registers begin every step as the same learned vectors.
         count = architecture.registers or int(architecture.global_node)
         self.globals = hk.Embed(count, latent, name="embed_globals").embeddings if count else None
+        self.noise = None
+        if architecture.noise:
+            init = hk.initializers.RandomNormal(0.1)
+            self.noise = hk.Embed(
+                architecture.noise, latent, w_init=init, name="embed_noise"
+            ).embeddings
 
     def __call__(
-        self, graph: Layout, embedded: Embedded, inputs: Float[Array, "grid inputs"]
+        self,
+        graph: Layout,
+        embedded: Embedded,
+        inputs: Float[Array, "grid inputs"],
+        key: Array | None = None,
     ) -> Float[Array, "grid outputs"]:
+        """A network with noise draws it from `key`. Without a key, the noise is zero."""
         embedded = self.schedule.fetch(embedded)
+        if self.noise is not None and key is not None:
+            mesh = embedded.mesh_nodes
+            noise = jax.random.normal(key, (len(mesh), len(self.noise)))
+            embedded = embedded._replace(mesh_nodes=(mesh + noise @ self.noise).astype(mesh.dtype))
         grid, mesh = self.encode(graph, embedded, inputs)
         mesh = self.process(graph, embedded, mesh)
         return self.decode(graph, embedded, grid, mesh)

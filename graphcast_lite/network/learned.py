@@ -5,9 +5,9 @@ from functools import partial
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.network.aggregation import Attention, Max, Mean, Min, Sum
 from graphcast_lite.network.block import Block
-from graphcast_lite.network.hubs import GlobalNode, Registers
+from graphcast_lite.network.execution.schedule import Schedule
 from graphcast_lite.network.mlp import MLP
-from graphcast_lite.network.schedule import Schedule
+from graphcast_lite.network.toolkit.globals import GlobalNode, Registers
 
 WEIGHTLESS = {"sum": Sum, "mean": Mean, "max": Max, "min": Min}
 

@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.network.matmul import matmul
+from graphcast_lite.network.execution.matmul import matmul
 
 EPSILON = 1e-5
 

@@ -15,7 +15,7 @@ from graphcast_lite.plots.fields import choose, one_member, open_any, over_time
 from graphcast_lite.plots.maps import Chart, land_mask
 from graphcast_lite.progress import progress
 from graphcast_lite.weather.times import DurationLike, TimeLike
-from graphcast_lite.weather.writing.paths import check_output, real_path, whole_or_not_at_all
+from graphcast_lite.weather.writing.paths import atomic_write, check_output, real_path
 
 MOST_FRAMES = 2000  # a GIF is put together in memory, at half a megabyte a frame
 MILLISECONDS = 250
@@ -50,7 +50,7 @@ def animate(
     samples = [one_member(field.isel(step=few), member).load() for field in fields]
     frames = _frames(Chart(samples, land_mask(data, region)), fields, member)
     timing = {"duration": MILLISECONDS, "loop": 0}
-    with whole_or_not_at_all(real_path(output)) as gif:
+    with atomic_write(real_path(output)) as gif:
         next(frames).save(gif, "GIF", save_all=True, append_images=frames, optimize=False, **timing)
 
 

@@ -9,7 +9,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather.writing.paths import check_output, real_path, whole_or_not_at_all
+from graphcast_lite.weather.writing.paths import atomic_write, check_output, real_path
 
 DPI = 200
 FORMATS = (".png", ".pdf", ".svg", ".jpg")
@@ -67,5 +67,5 @@ def save(figure: Figure, path: str | Path, *, overwrite: bool = False) -> None:
     if Path(path).suffix.lower() not in FORMATS:
         raise GraphCastError(f"Cannot draw this picture as {path}. Use {', '.join(FORMATS)}.")
     check_output(path, overwrite)
-    with whole_or_not_at_all(real_path(path)) as file:
+    with atomic_write(real_path(path)) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=DPI)

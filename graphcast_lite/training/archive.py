@@ -15,8 +15,8 @@ from graphcast_lite.model import Task
 from graphcast_lite.model.channels import pack
 from graphcast_lite.training.config import Data, Validation
 from graphcast_lite.weather import regrid
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.inventory import describe_times
-from graphcast_lite.weather.regrid import Grid
 from graphcast_lite.weather.times import parse_time
 
 READERS = 4  # threads

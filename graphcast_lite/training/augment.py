@@ -7,9 +7,9 @@ from jaxtyping import Array, Float
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import Task
-from graphcast_lite.model.step import World
+from graphcast_lite.model.step import StaticInputs
 from graphcast_lite.training.config import Augment
-from graphcast_lite.weather.regrid import TOLERANCE, Grid
+from graphcast_lite.weather.grid import TOLERANCE, Grid
 from graphcast_lite.weather.variables import VARIABLES
 
 # These change sign when north and south change places.
@@ -19,8 +19,8 @@ Window = Float[Array, "times outputs lat lon"]
 
 
 def augment(
-    settings: Augment, task: Task, seed: Array, world: World, window: Window
-) -> tuple[World, Window]:
+    settings: Augment, task: Task, seed: Array, world: StaticInputs, window: Window
+) -> tuple[StaticInputs, Window]:
     """The land and the sun move with the weather, so the result obeys the same physics."""
     turn, side, noise = jax.random.split(jax.random.key(seed), 3)
     if settings.rotate:

@@ -17,7 +17,7 @@ class Position(NamedTuple):
     best_update: int = 0
 
 
-class Checkpoints:
+class TrainingCheckpoints:
     """The latest two. Every process must make the same calls."""
 
     def __init__(self, folder: Path) -> None:

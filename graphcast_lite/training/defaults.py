@@ -7,21 +7,21 @@ import jax
 import numpy as np
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model import Checkpoint, Task
+from graphcast_lite.model import ModelFile, Task
 from graphcast_lite.network import Architecture
 from graphcast_lite.training import stages as curriculum
 from graphcast_lite.training.config import Config, Stage, Validation
 from graphcast_lite.training.config_files import PRESETS, nearest, read_config
 from graphcast_lite.training.loss import VARIABLE_WEIGHTS
 from graphcast_lite.training.tasks import describe_task
-from graphcast_lite.weather.regrid import Grid
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.times import HOUR, format_duration, format_time, parse_duration
 
 log = logging.getLogger(__name__)
 
 
 def resolve(
-    config: Config, task: Task, grid: Grid, times: np.ndarray, parent: Checkpoint | None
+    config: Config, task: Task, grid: Grid, times: np.ndarray, parent: ModelFile | None
 ) -> Config:
     """The config with nothing left to choose. Given back as a config, it makes the same run."""
     nodes, on_cpu = prod(grid.shape), jax.default_backend() == "cpu"

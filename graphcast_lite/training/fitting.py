@@ -6,12 +6,12 @@ from typing import NamedTuple
 import jax
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model.memory import Job, choose_schedule
 from graphcast_lite.model.step import Stepper
 from graphcast_lite.network import Schedule
+from graphcast_lite.runtime.memory import choose_schedule
 from graphcast_lite.training.config import Config
 from graphcast_lite.training.stages import all_lengths
-from graphcast_lite.weather.regrid import Grid
+from graphcast_lite.weather.grid import Grid
 
 # Samples go through the network together until their grids hold about this many latent numbers.
 BUSY = {"cpu": 2**19, "accelerator": 2**25}
@@ -30,8 +30,10 @@ def fit(stepper: Stepper, config: Config, grid: Grid, memory: str | int | None) 
     together = max(size for size in range(1, min(most, each) + 1) if each % size == 0)
 
     def schedules(together: int) -> Fit:
-        jobs = [Job(nodes, steps, together) for steps in (0, *all_lengths(config.stages or ()))]
-        return Fit(together, {j.steps: choose_schedule(stepper, j, device, memory) for j in jobs})
+        jobs = [
+            stepper.job(nodes, steps, together) for steps in (0, *all_lengths(config.stages or ()))
+        ]
+        return Fit(together, {j.steps: choose_schedule(j, device, memory) for j in jobs})
 
     try:
         return schedules(together)

@@ -16,9 +16,9 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model import Checkpoint
-from graphcast_lite.model.cluster import is_leader, wait_for_all
-from graphcast_lite.model.files import MODEL_FILE, write_model
+from graphcast_lite.model import ModelFile
+from graphcast_lite.model.formats.native import MODEL_FILE, write_model
+from graphcast_lite.runtime.cluster import is_leader, wait_for_all
 from graphcast_lite.training.config import Config
 from graphcast_lite.training.config_files import format_config
 from graphcast_lite.training.survey import Survey, merge
@@ -83,7 +83,7 @@ class RunFolder:
         if self.path.is_file() or (not is_ours and any(self.path.glob("*"))):
             raise GraphCastError(f"{self.path} exists and is not a run. Choose a new folder.")
 
-    def begin(self, config: Config, initial: Checkpoint, **facts: Any) -> None:
+    def begin(self, config: Config, initial: ModelFile, **facts: Any) -> None:
         write_model(initial, self.path / INITIAL)
         (self.path / CONFIG).write_text(format_config(config), encoding="utf-8")
         record = {

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from graphcast_lite.model.forcings import read_clock
 from graphcast_lite.training.archive import Archive, read_ahead
-from graphcast_lite.training.devices import Devices
+from graphcast_lite.training.sharding import Devices
 
 
 class Samples(NamedTuple):
@@ -47,7 +47,7 @@ class Loader:
     """Cuts a batch into rounds of `microbatch` samples a device, and reads this process's."""
 
     archive: Archive
-    holes: xr.Dataset
+    nan_mask: xr.Dataset
     devices: Devices
     microbatch: int
 
@@ -66,7 +66,7 @@ class Loader:
         places = (first[:, None] + np.arange(self.microbatch)).ravel()
         size = len(batch.seeds)
         frames = batch.frames[places % size]
-        windows = self.archive.read(frames.ravel(), self.holes)
+        windows = self.archive.read(frames.ravel(), self.nan_mask)
         return (
             windows.reshape(*frames.shape, *windows.shape[1:]),
             read_clock(self.archive.times[frames]),

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from graphcast_lite.model.step import Frame, Stepper, World
+from graphcast_lite.model.step import Frame, StaticInputs, Stepper
 from graphcast_lite.model.task import Task
 from graphcast_lite.weather import area_weights
 
@@ -34,7 +34,7 @@ def loss_weights(
 def forecast_loss(
     stepper: Stepper,
     params: hk.Params,
-    world: World,
+    world: StaticInputs,
     window: Float[ArrayLike, "frames+steps outputs lat lon"],
     clock: Float[Array, "frames+steps 5"],
     weights: Float[ArrayLike, "outputs lat"],
@@ -50,7 +50,7 @@ def forecast_loss(
 
 
 def squared_error(
-    world: World, weights: Float[ArrayLike, "outputs lat"], frame: Frame, truth: Frame
+    world: StaticInputs, weights: Float[ArrayLike, "outputs lat"], frame: Frame, truth: Frame
 ) -> Float[Array, " outputs"]:
     """In units of a typical change over one step. A hole in the truth counts as no error."""
     difference = jnp.where(jnp.isnan(truth), 0, frame - truth) / world.scales.output_stddev

@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model import Card, Checkpoint, Model, load_model
-from graphcast_lite.model.cluster import is_leader, wait_for_all
+from graphcast_lite.model import Card, Model, ModelFile, load_model
 from graphcast_lite.model.step import Stepper
+from graphcast_lite.runtime.cluster import is_leader, wait_for_all
 from graphcast_lite.training import statistics, weights
 from graphcast_lite.training.archive import Archive, within
 from graphcast_lite.training.augment import check_augment
@@ -25,8 +25,8 @@ from graphcast_lite.training.survey import survey
 from graphcast_lite.training.tasks import check_data, choose_grid, choose_task
 from graphcast_lite.weather import cf_attributes
 from graphcast_lite.weather.checks import refuse
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.inventory import describe_times
-from graphcast_lite.weather.regrid import Grid
 from graphcast_lite.weather.times import HOUR, format_time
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ FREE_ON_RESUME = ("checkpoint_every", "microbatch")  # they change how, not what
 
 
 def begin_run(
-    folder: RunFolder, weather: xr.Dataset, given: Config, parent: Checkpoint | None, memory: Any
+    folder: RunFolder, weather: xr.Dataset, given: Config, parent: ModelFile | None, memory: Any
 ) -> tuple[Model, Split]:
     """Check all that labels can tell, survey the data, and write the run down."""
     weather = within(weather, given.data)
@@ -116,7 +116,7 @@ def _check_same(given: Config, record: dict[str, Any]) -> None:
     refuse("--resume cannot change a run. Begin a new one with --from to change these", changes)
 
 
-def _card(name: str, split: Split, weather: xr.Dataset, parent: Checkpoint | None) -> Card:
+def _card(name: str, split: Split, weather: xr.Dataset, parent: ModelFile | None) -> Card:
     times, task = split.archive.times, split.archive.task
     inherited = parent.card if parent else Card()
     # The validation weeks chose the model, so they are part of what it has seen.

@@ -14,17 +14,19 @@ DECAYS = {
 }
 
 
-class Lesson(NamedTuple):
+class UpdateSettings(NamedTuple):
     steps: int
     learning_rate: float
 
 
-def lesson(stages: Sequence[Stage], update: int) -> Lesson:
+def lesson(stages: Sequence[Stage], update: int) -> UpdateSettings:
     """What the update that follows `update` earlier ones does."""
     for stage in stages:
         if update < stage.updates:
             lengths = rollout_lengths(stage)
-            return Lesson(lengths[update * len(lengths) // stage.updates], _rate(stage, update))
+            return UpdateSettings(
+                lengths[update * len(lengths) // stage.updates], _rate(stage, update)
+            )
         update -= stage.updates
     raise IndexError("the stages are over")
 

@@ -7,12 +7,12 @@ import xarray as xr
 
 from graphcast_lite.model import Task
 from graphcast_lite.model.channels import GRID
-from graphcast_lite.model.checkpoint import statistics_dataset
 from graphcast_lite.model.forcings import FORCINGS
+from graphcast_lite.model.model_file import statistics_dataset
 from graphcast_lite.training.survey import Moments, Survey, moments
 from graphcast_lite.weather import check_values, regrid
 from graphcast_lite.weather.checks import implausible, refuse
-from graphcast_lite.weather.regrid import Grid
+from graphcast_lite.weather.grid import Grid
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def check_survey(task: Task, seen: Survey) -> None:
         problems += implausible(name, seen.low[channels], seen.high[channels], levels)
         if not seen.values[0, channels].any():
             problems.append(f"{name} is all NaN. Leave it out with --set data.drop={name}")
-        if (seen.most_missing[channels] > seen.holes[channels].sum(axis=(1, 2))).any():
+        if (seen.most_missing[channels] > seen.nan_mask[channels].sum(axis=(1, 2))).any():
             wandering.append(name)
     refuse("The data cannot train this model", problems)
     if wandering:
@@ -68,7 +68,7 @@ def find_holes(task: Task, seen: Survey, grid: Grid) -> xr.Dataset:
     holes = {
         name: (("level", *GRID), mask) if name in task.upper_air_variables else (GRID, mask[0])
         for name, channels in task.slices.items()
-        if (mask := seen.holes[channels]).any()
+        if (mask := seen.nan_mask[channels]).any()
     }
     for name, (_, mask) in holes.items():
         log.info(

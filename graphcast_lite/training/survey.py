@@ -21,14 +21,14 @@ class Survey(NamedTuple):
     changes: Moments  # from one training frame to the next
     low: Float[np.ndarray, " channels"]
     high: Float[np.ndarray, " channels"]
-    holes: Bool[np.ndarray, "channels lat lon"]  # NaN in every frame
+    nan_mask: Bool[np.ndarray, "channels lat lon"]  # NaN in every frame
     most_missing: Int[np.ndarray, " channels"]  # points, in any one frame
     missing: Int[np.ndarray, " times"]  # points, in each frame
 
     @property
     def usable(self) -> Bool[np.ndarray, " times"]:
         """Every frame lacks the holes, so one that lacks no more points than those is whole."""
-        return self.missing == self.holes.sum()
+        return self.missing == self.nan_mask.sum()
 
 
 def survey(archive: Archive, training: np.ndarray, part: int = 0, parts: int = 1) -> Survey:

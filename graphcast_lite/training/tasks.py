@@ -9,15 +9,15 @@ import xarray as xr
 from pydantic import ValidationError
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model import Checkpoint, Task
+from graphcast_lite.model import ModelFile, Task
 from graphcast_lite.model.channels import GRID
 from graphcast_lite.model.forcings import FORCINGS
 from graphcast_lite.training.config import Data
 from graphcast_lite.training.config_files import nearest
 from graphcast_lite.weather.checks import list_levels, refuse
+from graphcast_lite.weather.grid import TOLERANCE, Grid
 from graphcast_lite.weather.inventory import lacking
 from graphcast_lite.weather.needs import Needs
-from graphcast_lite.weather.regrid import TOLERANCE, Grid
 from graphcast_lite.weather.times import HOUR, format_duration, parse_duration
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ LISTS = ("variables", "outputs", "static", "forcings")
 DAY = 24 * HOUR
 
 
-def choose_task(data: Data, weather: xr.Dataset, parent: Checkpoint | None) -> Task:
+def choose_task(data: Data, weather: xr.Dataset, parent: ModelFile | None) -> Task:
     step = data.time_step or (parent.task.time_step if parent else _time_step(weather.time.values))
     usual = describe_task(parent.task) if parent else _offered(weather, parse_duration(step))
     chosen = usual.model_copy(update=data.model_dump(exclude_none=True))
@@ -113,13 +113,12 @@ def _time_step(times: np.ndarray) -> str:
     return format_duration(usual if not usual % step and np.ptp(times) >= 40 * usual else step)
 
 
-def choose_grid(data: Data, weather: xr.Dataset, parent: Checkpoint | None) -> Grid:
+def choose_grid(data: Data, weather: xr.Dataset, parent: ModelFile | None) -> Grid:
     """A parent keeps its grid if the data are at least as fine, so that its weights still fit."""
     own = Grid.of(weather)
     inherited = Grid.of(parent.static) if parent and "latitude" in parent.static.coords else None
     if isinstance(data.grid, float):
-        rows = round(180 / data.grid)
-        return Grid(np.linspace(-90, 90, rows + 1), np.linspace(0, 360, 2 * rows, endpoint=False))
+        return Grid.from_resolution(data.grid)
     if data.grid == "model" and not inherited:
         raise GraphCastError('data.grid = "model" needs --from, and a model with a grid.')
     if not inherited or data.grid == "data":

@@ -13,18 +13,18 @@ import numpy as np
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import Model
-from graphcast_lite.model.cluster import is_leader, wait_for_all
-from graphcast_lite.model.files import write_model
-from graphcast_lite.model.step import Stepper, World
+from graphcast_lite.model.formats.native import write_model
+from graphcast_lite.model.step import StaticInputs, Stepper
 from graphcast_lite.network import Schedule
 from graphcast_lite.progress import progress
-from graphcast_lite.training.checkpoints import Checkpoints, Position
-from graphcast_lite.training.devices import Devices
+from graphcast_lite.runtime.cluster import is_leader, wait_for_all
+from graphcast_lite.training.checkpoints import Position, TrainingCheckpoints
 from graphcast_lite.training.fitting import fit
 from graphcast_lite.training.folder import RunFolder
 from graphcast_lite.training.loader import Batch, Loader, Samples, draw_batch
 from graphcast_lite.training.loss import loss_weights
 from graphcast_lite.training.metrics import Metrics
+from graphcast_lite.training.sharding import Devices
 from graphcast_lite.training.split import Split
 from graphcast_lite.training.stages import lesson, total_updates
 from graphcast_lite.training.stopping import stop_requests
@@ -46,12 +46,12 @@ class Trainer:
         self.total = total_updates(self.stages)
         self.devices, grid = Devices.all(), split.archive.grid
         microbatch, self.schedules = fit(model.stepper(), self.config, grid, memory)
-        self.loader = Loader(split.archive, model.holes, self.devices, microbatch)
+        self.loader = Loader(split.archive, model.nan_mask, self.devices, microbatch)
         weights = loss_weights(model.task, grid.latitude, self.config.loss_weights)
         self.weights = self.devices.replicate(weights)
-        self.worlds: dict[Schedule, World] = {}
+        self.worlds: dict[Schedule, StaticInputs] = {}
 
-        self.checkpoints = Checkpoints(folder.path / "checkpoints")
+        self.checkpoints = TrainingCheckpoints(folder.path / "checkpoints")
         shapes = jax.eval_shape(optimizer(self.config.optimizer, 0.0).init, model.params)
         moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
         state, self.position = self.checkpoints.restore(State(model.params, model.params, moments))
@@ -154,11 +154,11 @@ class Trainer:
             self.waited += time.monotonic() - began
             yield part
 
-    def _network(self, steps: int) -> tuple[Stepper, World]:
+    def _network(self, steps: int) -> tuple[Stepper, StaticInputs]:
         schedule = self.schedules[steps]
         if schedule not in self.worlds:  # keep only this stage's graph and validation's
             self.worlds = {s: w for s, w in self.worlds.items() if 0 in (steps, s.gradient)}
-            self.worlds[schedule] = self.devices.replicate(self.model.world(schedule))
+            self.worlds[schedule] = self.devices.replicate(self.model.static_inputs(schedule))
         return self.model.stepper(schedule), self.worlds[schedule]
 
     def _votes(self) -> jax.Array:

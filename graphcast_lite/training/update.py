@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from graphcast_lite.model.compiling import jit
-from graphcast_lite.model.step import Stepper, World
+from graphcast_lite.model.step import StaticInputs, Stepper
+from graphcast_lite.runtime.compiling import jit
 from graphcast_lite.training.augment import augment
 from graphcast_lite.training.config import Augment, Optimizer
-from graphcast_lite.training.devices import SPLIT, WHOLE, Devices
 from graphcast_lite.training.loader import Samples
 from graphcast_lite.training.loss import forecast_loss
+from graphcast_lite.training.sharding import SPLIT, WHOLE, Devices
 
 
 class State(NamedTuple):
@@ -86,11 +86,11 @@ def gradient(
     stepper: Stepper,
     settings: Augment,
     params: hk.Params,
-    world: World,
+    world: StaticInputs,
     weights: Float[Array, "outputs lat"],
     samples: Samples,
 ) -> Gradient:
-    def loss(params: hk.Params, world: World, weights: Array, samples: Samples) -> Any:
+    def loss(params: hk.Params, world: StaticInputs, weights: Array, samples: Samples) -> Any:
         def of_sample(sample: Samples) -> Array:
             planet, window = augment(settings, stepper.task, sample.seed, world, sample.window)
             return forecast_loss(stepper, params, planet, window, sample.clock, weights).mean(0)

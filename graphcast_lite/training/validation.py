@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from graphcast_lite.model.compiling import jit
-from graphcast_lite.model.step import Stepper, World
-from graphcast_lite.training.devices import Devices
+from graphcast_lite.model.step import StaticInputs, Stepper
+from graphcast_lite.runtime.compiling import jit
 from graphcast_lite.training.loader import Batch, Loader, Samples
 from graphcast_lite.training.loss import forecast_loss, squared_error
+from graphcast_lite.training.sharding import Devices
 from graphcast_lite.training.update import accumulate, over_devices, sum_over
 from graphcast_lite.weather import area_weights
 
@@ -33,7 +33,12 @@ def spread_out(windows: np.ndarray, most: int) -> Batch:
 
 
 def validate(
-    loader: Loader, batch: Batch, stepper: Stepper, params: hk.Params, world: World, weights: Array
+    loader: Loader,
+    batch: Batch,
+    stepper: Stepper,
+    params: hk.Params,
+    world: StaticInputs,
+    weights: Array,
 ) -> Scores:
     area = area_weights(loader.archive.grid.latitude).astype(np.float32)
     rounds = loader.load([batch], batch.frames.shape[1])
@@ -52,14 +57,14 @@ def _errors(
     devices: Devices,
     stepper: Stepper,
     params: hk.Params,
-    world: World,
+    world: StaticInputs,
     area: Array,
     samples: Samples,
 ) -> Float[Array, "3 steps outputs"]:
     """The model's and persistence's squared errors, and the share of the globe that has no hole."""
     frames = stepper.task.frames
 
-    def on_device(params: hk.Params, world: World, area: Array, samples: Samples) -> Array:
+    def on_device(params: hk.Params, world: StaticInputs, area: Array, samples: Samples) -> Array:
         def of_sample(sample: Samples) -> Array:
             start, truth = sample.window[frames - 1], sample.window[frames:]
             model = forecast_loss(stepper, params, world, sample.window, sample.clock, area)

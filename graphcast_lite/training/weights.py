@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model import Checkpoint, Task
-from graphcast_lite.model.checkpoint import statistics_dataset
+from graphcast_lite.model import ModelFile, Task
+from graphcast_lite.model.model_file import statistics_dataset
 from graphcast_lite.model.step import Stepper
 from graphcast_lite.model.task import Channel
 from graphcast_lite.network import Architecture
@@ -76,7 +76,7 @@ def check_inheritable(parent: Architecture, architecture: Architecture) -> None:
 
 
 def inherit_weights(
-    parent: Checkpoint, task: Task, architecture: Architecture, seed: int
+    parent: ModelFile, task: Task, architecture: Architecture, seed: int
 ) -> Weights:
     """New inputs and outputs get zeros, so the first forecast is the parent's."""
     old = jax.tree.map(np.array, dict(parent.params))
@@ -98,7 +98,7 @@ def inherit_weights(
     return params
 
 
-def inherit_statistics(parent: Checkpoint, task: Task, measured: xr.Dataset) -> xr.Dataset:
+def inherit_statistics(parent: ModelFile, task: Task, measured: xr.Dataset) -> xr.Dataset:
     """The parent's wherever it has them, because its weights expect those."""
     values = {name: measured[name].values.copy() for name in task.variables}
     for name in set(task.variables) & set(parent.task.variables):
@@ -130,7 +130,7 @@ def _rearrange(
     return padded.take([places.get(label, len(old)) for label in new], axis=axis)
 
 
-def _report(parent: Checkpoint, task: Task, architecture: Architecture, layers: list[str]) -> None:
+def _report(parent: ModelFile, task: Task, architecture: Architecture, layers: list[str]) -> None:
     before = parent.architecture.model_dump() | parent.task.model_dump(
         include={"time_step", "frames"}
     )

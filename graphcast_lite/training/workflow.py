@@ -8,8 +8,8 @@ import jax
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import Model, load_model
-from graphcast_lite.model.cluster import check_agreed, is_leader, join_cluster
-from graphcast_lite.model.compiling import remember_compilations
+from graphcast_lite.runtime.cluster import check_agreed, is_leader, join_cluster
+from graphcast_lite.runtime.compiling import remember_compilations
 from graphcast_lite.training.allocator import reuse_freed_memory
 from graphcast_lite.training.config_files import ConfigLike, Overrides, read_config
 from graphcast_lite.training.defaults import usual_preset

@@ -11,7 +11,7 @@ from graphcast_lite.verification.matching import match
 from graphcast_lite.verification.scoring import REFERENCES, score
 from graphcast_lite.verification.spectra import spectrum
 from graphcast_lite.verification.tables import write_csv
-from graphcast_lite.weather.writing.paths import check_output, real_path, whole_or_not_at_all
+from graphcast_lite.weather.writing.paths import atomic_write, check_output, real_path
 
 
 def evaluate(
@@ -53,13 +53,13 @@ def evaluate(
     )
     scores = score(matchup, region)
     if output is not None:
-        with whole_or_not_at_all(real_path(output)) as file:
+        with atomic_write(real_path(output)) as file:
             write_csv(scores, file)
     if report is not None:
         from graphcast_lite.verification.report import render  # matplotlib is slow to import
 
         against = "baseline" if second is not None else baseline or "persistence"
-        with whole_or_not_at_all(real_path(report)) as file:
+        with atomic_write(real_path(report)) as file:
             file.write_text(render(scores, matchup, against), encoding="utf-8")
     return scores
 

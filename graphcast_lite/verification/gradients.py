@@ -13,10 +13,10 @@ from graphcast_lite import __version__
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import Model, load_model
 from graphcast_lite.model.channels import GRID, pack
-from graphcast_lite.model.compiling import jit
 from graphcast_lite.model.forcings import read_clock
-from graphcast_lite.model.memory import Job, choose_schedule
 from graphcast_lite.model.step import Stepper
+from graphcast_lite.runtime.compiling import jit
+from graphcast_lite.runtime.memory import choose_schedule
 from graphcast_lite.verification.regions import EARTH_RADIUS, find_box
 from graphcast_lite.weather import area_weights, cf_attributes, find_starts
 from graphcast_lite.weather.forecasts import COORDINATE_ATTRIBUTES
@@ -51,7 +51,7 @@ def sensitivity(
     if starts.members is not None:
         raise GraphCastError("The input is an ensemble. Give one of its members.")
     initial = starts.load(starts.times[-1])
-    frames = pack(task, initial, model.holes)
+    frames = pack(task, initial, model.nan_mask)
     box = find_box(region)[1]
     name, level, weights = _target(model, Selection.parse(variables, levels, box), initial)
     channel = task.slices[name].start + task.levels_of(name).index(level)
@@ -60,9 +60,12 @@ def sensitivity(
         raise GraphCastError(f"{name} has no values in this region. Choose another.")
 
     device = jax.local_devices()[0]
-    schedule = choose_schedule(model.stepper(), Job(weights.size, len(leads)), device, memory)
+    schedule = choose_schedule(model.stepper().job(weights.size, len(leads)), device, memory)
     clock = read_clock(np.concatenate([initial.time.values, starts.times[-1] + leads]))
-    world, weights = model.world(schedule, initial), (weights / weights.sum()).astype(np.float32)
+    world, weights = (
+        model.static_inputs(schedule, initial),
+        (weights / weights.sum()).astype(np.float32),
+    )
     differentiate = _value_and_gradient(model.stepper(schedule))
     value, gradient = differentiate(frames, model.params, world, clock, channel, weights)
     if not (np.isfinite(value) and np.isfinite(gradient).all()):

@@ -4,8 +4,9 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.grid import TOLERANCE, Grid
 from graphcast_lite.weather.lazy import as_slice
-from graphcast_lite.weather.regrid import TOLERANCE, Grid, regrid_conservative
+from graphcast_lite.weather.regrid import regrid_conservative
 from graphcast_lite.weather.selection import Selection
 
 

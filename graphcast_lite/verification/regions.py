@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.grid import area_weights, is_global
 from graphcast_lite.weather.lazy import as_slice
-from graphcast_lite.weather.regrid import area_weights, is_global
 from graphcast_lite.weather.selection import Selection
 
 EARTH_RADIUS = 6.371e6  # m

@@ -21,7 +21,7 @@ from graphcast_lite.verification.statistics import (
     statistics,
 )
 from graphcast_lite.weather.forecasts import LEAD
-from graphcast_lite.weather.regrid import Grid
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.times import parse_time
 
 log = logging.getLogger(__name__)

@@ -1,9 +1,10 @@
 """Weather as xarray Datasets: reading, checking, regridding, fetching and writing."""
 
 from graphcast_lite.weather.checks import check_values
+from graphcast_lite.weather.grid import area_weights, is_global
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.reading import open_weather
-from graphcast_lite.weather.regrid import area_weights, is_global, regrid, regrid_conservative
+from graphcast_lite.weather.regrid import regrid, regrid_conservative
 from graphcast_lite.weather.starts import Starts, find_starts, missing_for
 from graphcast_lite.weather.variables import canonical_name, cf_attributes, is_non_negative
 

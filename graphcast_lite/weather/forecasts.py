@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.checks import list_some
+from graphcast_lite.weather.grid import is_global
 from graphcast_lite.weather.leads import (
     LEAD,
     ORDER,
@@ -34,7 +35,6 @@ from graphcast_lite.weather.reading.files import (
 )
 from graphcast_lite.weather.reading.pieces import UNFINISHED, ZERO, Piece
 from graphcast_lite.weather.reading.stores import open_store, zarr_pieces
-from graphcast_lite.weather.regrid import is_global
 from graphcast_lite.weather.selection import extent
 from graphcast_lite.weather.times import HOUR, format_duration
 from graphcast_lite.weather.variables import cf_attributes

@@ -12,14 +12,16 @@ import xarray as xr
 from dask.base import tokenize
 
 from graphcast_lite import __version__
+from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.progress import progress
 from graphcast_lite.weather.checks import list_times
+from graphcast_lite.weather.grid import Grid, is_global
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.reading import Inputs, as_list, open_inputs
 from graphcast_lite.weather.reading.files import is_store, walk
 from graphcast_lite.weather.reading.pieces import FORMAT, UNFINISHED, ZERO
-from graphcast_lite.weather.regrid import is_global, regrid
+from graphcast_lite.weather.regrid import regrid
 from graphcast_lite.weather.selection import Selection, extent
 from graphcast_lite.weather.sources import SOURCES
 from graphcast_lite.weather.sources.feeds import RAIN, STATIC, USUAL
@@ -129,9 +131,7 @@ def _needs(
             raise GraphCastError(
                 f"--resolution must divide 180 degrees and be at least {FINEST}, like 0.25 or 1.5."
             )
-        latitude = np.linspace(-90, 90, round(rows) + 1)
-        longitude = np.linspace(0, 360, 2 * round(rows), endpoint=False)
-        needs = replace(needs, latitude=latitude, longitude=longitude)
+        needs = replace(needs, **Grid.from_resolution(degrees)._asdict())
     return needs
 
 
@@ -182,7 +182,7 @@ def _summary(data: xr.Dataset) -> str:
     counts = ", ".join(f"{dim} {size:,}" for dim, size in data.sizes.items())
     if "time" in data.dims:
         counts += "; " + " to ".join(map(format_time, data.time.values[[0, -1]]))
-    size = paths.format_size(sum(field.nbytes for field in data.values()))
+    size = format_size(sum(field.nbytes for field in data.values()))
     return f"Preparing {size}: {', '.join(map(str, data))} ({counts})."
 
 

@@ -10,100 +10,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.grid import AXES, TOLERANCE, Grid, axis_spacing, sine_edges
 from graphcast_lite.weather.lazy import LazyFields, as_slice, lazy_variable
 
 log = logging.getLogger(__name__)
 
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
-TOLERANCE = 1.5e-3  # degrees; GRIB 1 stores coordinates in thousandths
-_AXES = ("latitude", "longitude")
-
-
-class Grid(NamedTuple):
-    """Ascending latitudes and longitudes, in degrees."""
-
-    latitude: np.ndarray
-    longitude: np.ndarray
-
-    @classmethod
-    def of(cls, data: xr.Dataset | xr.DataArray) -> "Grid":
-        return cls(*(np.asarray(data[axis].values, float) for axis in _AXES))
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.latitude), len(self.longitude)
-
-    @property
-    def spacing(self) -> float:
-        return max(_spacing(self.latitude), _spacing(self.longitude))
-
-    @property
-    def is_global(self) -> bool:
-        """No gap in either direction, or at a pole, is much wider than the usual spacing."""
-        if min(self.shape) < 2:
-            return False
-        rows, columns = np.sort(self.latitude), np.sort(self.longitude % 360)
-        row_gap = max(np.diff(rows).max() / 1.5, 90 + rows[0], 90 - rows[-1])
-        column_gap = np.diff(columns, append=columns[0] + 360).max() / 1.5
-        return bool(row_gap <= _spacing(rows) + TOLERANCE and column_gap <= _spacing(columns))
-
-    @property
-    def sides(self) -> tuple[float, float]:
-        """West and east. In 0..360, a box across Greenwich lies at both ends of the axis."""
-        gaps = np.diff(self.longitude, append=self.longitude[0] + 360)
-        if len(gaps) > 1 and gaps.max() < 1.5 * gaps.min():
-            return 0, 360
-        return self.longitude[(gaps.argmax() + 1) % len(gaps)], self.longitude[gaps.argmax()]
-
-    def matches(self, other: "Grid") -> bool:
-        return self is other or (
-            self.shape == other.shape
-            and all(np.abs(a - b).max() <= TOLERANCE for a, b in zip(self, other, strict=True))
-        )
-
-    def too_coarse_for(self, target: "Grid") -> bool:
-        return min(target.shape) > 1 and self.spacing > 2 * target.spacing + TOLERANCE
-
-    def __str__(self) -> str:
-        size = f"{self.shape[0]} x {self.shape[1]} points, {self.spacing:.3g} degrees"
-        if self.is_global:
-            return f"global, {size}"
-        rows, (west, east) = self.latitude, self.sides
-        return f"latitude {rows[0]:g} to {rows[-1]:g}, longitude {west:g} to {east:g}, {size}"
-
-
-def _spacing(axis: np.ndarray) -> float:
-    return float(np.median(np.abs(np.diff(axis)))) if len(axis) > 1 else 0.0
-
-
-def is_global(data: xr.Dataset | xr.DataArray) -> bool:
-    """Whether the grid covers the whole sphere. It need not have rows on the poles."""
-    return Grid.of(data).is_global
-
-
-def area_weights(latitude: ArrayLike) -> np.ndarray:
-    """The area of each row's cells, scaled to mean 1. Cells reach halfway to their neighbours."""
-    rows = np.asarray(latitude, float)
-    if len(rows) == 1:
-        return np.ones(1)
-    area = np.abs(np.diff(_sine_edges(rows)))
-    return area / area.mean()
-
-
-def _edges(centres: np.ndarray) -> np.ndarray:
-    padded = np.pad(centres, 1, mode="reflect", reflect_type="odd")
-    return (padded[1:] + padded[:-1]) / 2
-
-
-def _sine_edges(latitude: np.ndarray) -> np.ndarray:
-    """Area on the sphere is proportional to differences of these."""
-    edges = _edges(latitude)
-    for end, inner in ((0, 1), (-1, -2)):
-        # A Gaussian grid's last row is less than a spacing from the pole, and owns the cap.
-        spacing = abs(latitude[end] - latitude[inner]) if len(latitude) > 1 else 0
-        if 90 - abs(latitude[end]) < 0.9 * spacing:
-            edges[end] = np.copysign(90, latitude[end])
-    return np.sin(np.radians(edges.clip(-90, 90)))
 
 
 class Stencil(NamedTuple):
@@ -127,7 +39,7 @@ def stencil(source: np.ndarray, target: np.ndarray, periodic: bool = False) -> S
     if periodic:
         source, target = source % 360, target % 360
     order = np.argsort(source)
-    known, widest = source[order], 1.6 * _spacing(source[order])
+    known, widest = source[order], 1.6 * axis_spacing(source[order])
     if periodic:
         known, order = (
             np.r_[known[-1] - 360, known, known[0] + 360],
@@ -200,7 +112,7 @@ def regrid(
 def regrid_conservative(data: Data, latitude: ArrayLike, longitude: ArrayLike) -> Data:
     """Lazily average `data` over the target's cells, by area. NaN takes no part in a mean."""
     source, target = Grid.of(data), Grid(np.asarray(latitude, float), np.asarray(longitude, float))
-    rows = _overlap(*(_cells(_sine_edges(grid.latitude)) for grid in (source, target)))
+    rows = _overlap(*(_cells(sine_edges(grid.latitude)) for grid in (source, target)))
     old, new = (_longitude_cells(grid.longitude) for grid in (source, target))
     columns = sum(_overlap(old + turn, new) for turn in (-360, 0, 360))
     return _map_fields(data, target, partial(_cell_means, rows, np.transpose(columns)))
@@ -211,7 +123,7 @@ def _cells(edges: np.ndarray) -> np.ndarray:
 
 
 def _longitude_cells(longitude: np.ndarray) -> np.ndarray:
-    return longitude % 360 + np.array([[-0.5], [0.5]]) * _spacing(longitude)
+    return longitude % 360 + np.array([[-0.5], [0.5]]) * axis_spacing(longitude)
 
 
 def _overlap(source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -231,8 +143,8 @@ def _cell_means(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, name:
 
 def _map_fields(data: Data, target: Grid, method: Callable[[np.ndarray, str], np.ndarray]) -> Data:
     def mapped(variable: xr.Variable, name: object) -> xr.Variable:
-        leading: tuple[Hashable, ...] = tuple(dim for dim in variable.dims if dim not in _AXES)
-        axes = [variable.dims.index(dim) for dim in (*leading, *_AXES)]
+        leading: tuple[Hashable, ...] = tuple(dim for dim in variable.dims if dim not in AXES)
+        axes = [variable.dims.index(dim) for dim in (*leading, *AXES)]
 
         def read(*indices: np.ndarray) -> np.ndarray:
             part = variable.isel(dict(zip(leading, map(as_slice, indices), strict=True)))
@@ -240,15 +152,15 @@ def _map_fields(data: Data, target: Grid, method: Callable[[np.ndarray, str], np
 
         *sizes, rows, columns = (variable.shape[axis] for axis in axes)
         array = LazyFields((*sizes, *target.shape), read, points_read=rows * columns)
-        return lazy_variable((*leading, *_AXES), array, variable.attrs)
+        return lazy_variable((*leading, *AXES), array, variable.attrs)
 
-    coords = {k: c.variable for k, c in data.coords.items() if not set(c.dims) & set(_AXES)}
-    for axis, labels in zip(_AXES, target, strict=True):
+    coords = {k: c.variable for k, c in data.coords.items() if not set(c.dims) & set(AXES)}
+    for axis, labels in zip(AXES, target, strict=True):
         coords[axis] = xr.Variable(axis, labels, data[axis].attrs)
     if isinstance(data, xr.DataArray):
         return xr.DataArray(mapped(data.variable, data.name), coords, name=data.name)
     variables = {
-        name: mapped(array.variable, name) if set(_AXES) <= set(array.dims) else array.variable
+        name: mapped(array.variable, name) if set(AXES) <= set(array.dims) else array.variable
         for name, array in data.data_vars.items()
     }
     return xr.Dataset(variables, coords, data.attrs)

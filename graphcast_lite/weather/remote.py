@@ -16,7 +16,7 @@ import requests
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.progress import progress
 from graphcast_lite.weather.cache import cache_folder
-from graphcast_lite.weather.writing.paths import whole_or_not_at_all
+from graphcast_lite.weather.writing.paths import atomic_write
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
@@ -175,7 +175,7 @@ def _verified_chunks(response: requests.Response) -> Iterator[bytes]:
 def _save(response: requests.Response, path: Path, check: Callable[[Path], bool] | None) -> None:
     size = int(response.headers.get("Content-Length", 0)) or None
     bar = progress(desc=path.name[:30], total=size, unit="B", unit_scale=True)
-    with whole_or_not_at_all(path) as scratch, bar:
+    with atomic_write(path) as scratch, bar:
         with scratch.open("wb") as file:
             for chunk in _verified_chunks(response):
                 bar.update(file.write(chunk))

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather.regrid import Grid
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.variables import canonical_name
 
 TOLERANCE = 1e-4  # degrees or hPa; labels stored as float32 are this far off

@@ -8,6 +8,7 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.checks import implausible, list_range, list_some, list_times, refuse
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.inventory import (
     frame_times,
     gaps,
@@ -20,7 +21,7 @@ from graphcast_lite.weather.inventory import (
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.reading import Inputs, open_inputs
 from graphcast_lite.weather.reading.merging import series_of
-from graphcast_lite.weather.regrid import Bilinear, Grid, announce, coarseness
+from graphcast_lite.weather.regrid import Bilinear, announce, coarseness
 from graphcast_lite.weather.times import (
     DurationLike,
     TimeLike,

@@ -4,13 +4,13 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.weather.checks import list_levels, list_range, list_some
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.inventory import describe_times, levels_of
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.reading import Inputs, open_inputs
 from graphcast_lite.weather.reading.climatology import CYCLES
 from graphcast_lite.weather.reading.merging import series_of
 from graphcast_lite.weather.reading.pieces import is_averaged
-from graphcast_lite.weather.regrid import Grid
 from graphcast_lite.weather.starts import Starts
 from graphcast_lite.weather.times import TimeLike, format_time, parse_time
 

@@ -4,7 +4,7 @@ import jax
 import pytest
 
 from graphcast_lite import GraphCastError
-from graphcast_lite.model.cluster import join_cluster
+from graphcast_lite.runtime.cluster import join_cluster
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ import safetensors.numpy
 import xarray as xr
 
 import graphcast_lite as gl
-from graphcast_lite.model import Card, files, is_model
+from graphcast_lite.model import Card, is_model
+from graphcast_lite.model.formats import native
 
 
 @pytest.fixture
@@ -31,14 +32,14 @@ def test_one_file_holds_everything(parity_model, parity_weather, tmp_path):
     static = parity_weather[["land_sea_mask", "geopotential_at_surface"]]
     holes = xr.Dataset({"temperature": parity_weather.temperature.isel(time=0, drop=True) > 280})
     card = Card(name="ünï", training_period="2001-01-01T00:00/2002-01-01T00:00", start_hours=(0,))
-    model = replace(parity_model, static=static, holes=holes, card=card)
+    model = replace(parity_model, static=static, nan_mask=holes, card=card)
     model.save(tmp_path / "mine.safetensors")
     loaded = gl.load_model(tmp_path / "mine.safetensors")
     assert (loaded.task, loaded.architecture, loaded.card) == (model.task, model.architecture, card)
     jax.tree.map(np.testing.assert_array_equal, loaded.params, model.params)
     xr.testing.assert_equal(loaded.statistics, model.statistics)
     xr.testing.assert_equal(loaded.static, static)
-    np.testing.assert_array_equal(loaded.holes.temperature, holes.temperature)
+    np.testing.assert_array_equal(loaded.nan_mask.temperature, holes.temperature)
 
 
 def test_a_folder_with_a_model_gives_the_same_forecast(parity_model, parity_weather, saved):
@@ -75,7 +76,7 @@ def flip_a_bit(content):
         (lambda content: safetensors.numpy.save({"w": np.ones(3)}), "another program"),
         (
             lambda content: safetensors.numpy.save(
-                {}, {files.HEADER: json.dumps({"format_version": 2, "written_by": "9.0"})}
+                {}, {native.HEADER: json.dumps({"format_version": 2, "written_by": "9.0"})}
             ),
             "needs graphcast-lite 9.0",
         ),

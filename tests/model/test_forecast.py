@@ -202,7 +202,7 @@ def test_a_models_own_static_fields_win(parity_model, parity_weather, day):
 
 def test_holes_stay_holes_and_their_input_is_ignored(parity_model, parity_weather):
     land = parity_weather.land_sea_mask > 0.5
-    model = replace(parity_model, holes=xr.Dataset({"2m_temperature": land}))
+    model = replace(parity_model, nan_mask=xr.Dataset({"2m_temperature": land}))
     at_sea = parity_weather.assign(
         {"2m_temperature": parity_weather["2m_temperature"].where(~land)}
     )

@@ -8,10 +8,11 @@ import pytest
 
 import graphcast_lite as gl
 from benchmarks.sizes import SIZES, random_model, random_weather
-from graphcast_lite.model.deepmind import export_weights
-from graphcast_lite.model.memory import Job, choose_schedule, parse_size
+from graphcast_lite.byte_sizes import parse_size
+from graphcast_lite.model.formats.deepmind import export_weights
 from graphcast_lite.model.step import Stepper
 from graphcast_lite.network import Architecture
+from graphcast_lite.runtime.memory import choose_schedule
 
 GPU = SimpleNamespace(platform="gpu")
 NODES = 721 * 1440
@@ -27,8 +28,8 @@ def full():
 def test_the_full_step_lowers(full, platform, memory):
     weights = export_weights(full.params, full.architecture).values()
     assert (len(full.task.inputs) + 3, sum(w.size for w in weights)) == (474, 36_348_131)
-    schedule = choose_schedule(full.stepper(), Job(NODES), GPU, memory)
-    stepper, world = full.stepper(schedule), full.world(schedule)
+    schedule = choose_schedule(full.stepper().job(NODES), GPU, memory)
+    stepper, world = full.stepper(schedule), full.static_inputs(schedule)
     frame = jax.ShapeDtypeStruct((227, 721, 1440), np.float32)
     embedded = jax.eval_shape(stepper.embed, full.params, world)
     exported = jax.export.export(jax.jit(stepper.advance), platforms=[platform])(
@@ -56,24 +57,24 @@ def stepper(parity_model):
 
 
 def test_less_memory_gives_a_leaner_schedule(stepper):
-    roomy, tight = (choose_schedule(stepper, Job(NODES), GPU, size) for size in ("80GB", "6GB"))
+    roomy, tight = (choose_schedule(stepper.job(NODES), GPU, size) for size in ("80GB", "6GB"))
     assert (roomy.chunk_rows, roomy.keep_link_terms) == (None, True)
     assert (tight.chunk_rows is None, tight.keep_link_terms) == (False, False)
-    assert choose_schedule(stepper, Job(NODES, steps=1), GPU, "21GB").recompute_layers
-    assert choose_schedule(stepper, Job(NODES, steps=12), GPU, "70GB").recompute_steps
+    assert choose_schedule(stepper.job(NODES, steps=1), GPU, "21GB").recompute_layers
+    assert choose_schedule(stepper.job(NODES, steps=12), GPU, "70GB").recompute_steps
 
 
 @pytest.mark.parametrize(("gigabytes", "keeps"), [(12, False), (24, False), (64, True)])
 def test_a_cpu_leaves_room_for_input_and_output(stepper, monkeypatch, gigabytes, keeps):
-    monkeypatch.setattr("graphcast_lite.model.memory._main_memory", lambda: gigabytes * 2**30)
-    assert choose_schedule(stepper, Job(NODES), jax.devices("cpu")[0]).keep_link_terms == keeps
+    monkeypatch.setattr("graphcast_lite.runtime.memory._main_memory", lambda: gigabytes * 2**30)
+    assert choose_schedule(stepper.job(NODES), jax.devices("cpu")[0]).keep_link_terms == keeps
 
 
 def test_what_cannot_fit_is_refused_with_the_size_needed(stepper):
     with pytest.raises(
         gl.GraphCastError, match=r"needs 5\.\d GiB of GPU memory, and the limit is 4\.0"
     ):
-        choose_schedule(stepper, Job(NODES), GPU, "4GB")
+        choose_schedule(stepper.job(NODES), GPU, "4GB")
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import xarray as xr
 
 import graphcast_lite as gl
 from graphcast_lite.model.channels import pack
-from graphcast_lite.model.deepmind import export_weights
 from graphcast_lite.model.forcings import read_clock
+from graphcast_lite.model.formats.deepmind import export_weights
 from graphcast_lite.network import Schedule
 from graphcast_lite.training.loss import forecast_loss, loss_weights
 
@@ -41,8 +41,8 @@ def test_bfloat16_forecast(parity, name):
 def loss_function(model, weather, steps, schedule=Schedule()):  # noqa: B008
     weather = weather.isel(time=slice(2 + steps))
     arguments = (
-        model.world(schedule, weather),
-        pack(model.task, weather, model.holes),
+        model.static_inputs(schedule, weather),
+        pack(model.task, weather, model.nan_mask),
         read_clock(weather.time.values),
         loss_weights(model.task, weather.latitude.values),
     )

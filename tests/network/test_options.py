@@ -143,7 +143,7 @@ def test_options_train_in_bfloat16_and_survive_the_model_file(options, parity_we
     gl.train(parity_weather, config, tmp_path / "run")
     model = gl.load_model(tmp_path / "run")
     assert model.architecture == Architecture(**sizes, **options)
-    edges = model.world(Schedule()).graph.mesh.links.filled.sum()
+    edges = model.static_inputs(Schedule()).graph.mesh.links.filled.sum()
     assert edges == (240 if "mesh_levels" in options else 300)
     forecast = model.forecast(parity_weather, "6h")["2m_temperature"].squeeze()
     assert 0 < abs(forecast.values - parity_weather["2m_temperature"][-1].values).max() < 50

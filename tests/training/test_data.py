@@ -10,7 +10,7 @@ from graphcast_lite.training import survey as surveying
 from graphcast_lite.training.archive import Archive, count_skipped, find_windows, read_ahead
 from graphcast_lite.training.config_files import read_config
 from graphcast_lite.training.loader import draw_batch
-from graphcast_lite.weather.regrid import Grid
+from graphcast_lite.weather.grid import Grid
 from tests.training.made import DIMS, ONE_STAGE, START, STEP, TINY, tracer
 
 HOUR = np.timedelta64(1, "h")
@@ -72,7 +72,7 @@ def test_survey_is_stable_in_any_blocks_and_shares(monkeypatch, parts):
         np.testing.assert_allclose(mean, np.nanmean(x), rtol=1e-12, atol=1e-12)
         np.testing.assert_allclose(squares / count, np.nanvar(x), rtol=1e-9)
     assert np.flatnonzero(~seen.usable).tolist() == [7]
-    assert np.argwhere(seen.holes).tolist() == [[0, 0, 0]]
+    assert np.argwhere(seen.nan_mask).tolist() == [[0, 0, 0]]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from graphcast_lite.model.channels import pack
-from graphcast_lite.model.checkpoint import statistics_dataset
 from graphcast_lite.model.forcings import forcing_fields, read_clock
+from graphcast_lite.model.model_file import statistics_dataset
 from graphcast_lite.network import Schedule
 from graphcast_lite.training.augment import augment
 from graphcast_lite.training.config import Augment, Optimizer
@@ -53,7 +53,7 @@ def test_initial_weights_see_differences_in_time_and_between_neighbours(unbroken
 
 
 def test_land_and_sun_turn_and_flip_with_the_weather(parity_model, parity_weather):
-    task, world = parity_model.task, parity_model.world(Schedule(), parity_weather)
+    task, world = parity_model.task, parity_model.static_inputs(Schedule(), parity_weather)
     clock = read_clock(parity_weather.time.values)
 
     def sunlight(world):
@@ -64,7 +64,7 @@ def test_land_and_sun_turn_and_flip_with_the_weather(parity_model, parity_weathe
         task.slices[name].start
         for name in ("2m_temperature", "total_precipitation_6hr", "10m_v_component_of_wind")
     )
-    window = pack(task, parity_weather, parity_model.holes)
+    window = pack(task, parity_weather, parity_model.nan_mask)
     window[:, heat], window[:, rain], window[:, wind] = sunlight(world), world.static[0], 1
     seen = set()
     for seed in range(6):

@@ -49,7 +49,7 @@ def test_the_command_cuts_regrids_and_prints_the_size_first(command, parity, wea
     options += " --region -30,60,-60,30 --resolution 30"
     status, printed = command("prepare", parity / "input.nc", "-o", out, *options.split())
     assert status == 0, printed
-    assert "Preparing 448B: 2m_temperature, geopotential, land_sea_mask" in printed
+    assert "Preparing 448 B: 2m_temperature, geopotential, land_sea_mask" in printed
     expected = weather[["2m_temperature", "geopotential", "land_sea_mask"]].isel(time=[1, 3, 5])
     expected = expected.sel(level=[500], latitude=[-30, 0, 30, 60], longitude=[300, 330, 0, 30])
     saved = xr.open_zarr(out)

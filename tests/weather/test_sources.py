@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.model.formats.official import OFFICIAL, fetch_official
 from graphcast_lite.weather import find_starts, open_weather, remote
-from graphcast_lite.weather.official import OFFICIAL, fetch_official
 from graphcast_lite.weather.sources import feeds, gfs, ifs
 from graphcast_lite.weather.sources.feeds import RAIN, USUAL
 from tests import standins

@@ -37,7 +37,7 @@ def forecast(
     check_output(output, overwrite, inputs)
 
     from graphcast_lite.model import load_model
-    from graphcast_lite.model.cluster import is_leader, join_cluster
+    from graphcast_lite.runtime.cluster import is_leader, join_cluster
 
     join_cluster(coordinator, processes, process_id)
     rollout = load_model(model, stats, precision).rollout(

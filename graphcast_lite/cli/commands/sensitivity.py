@@ -33,7 +33,7 @@ def sensitivity(
 ) -> None:
     """Find where a change to the start would change the forecast for a box."""
     from graphcast_lite import load_model, plots, verification
-    from graphcast_lite.weather.writing.paths import check_output, real_path, whole_or_not_at_all
+    from graphcast_lite.weather.writing.paths import atomic_write, check_output, real_path
 
     if output is None and picture is None:
         raise GraphCastError("Give -o OUT.nc for the gradient, --map MAP.png for a map, or both.")
@@ -60,7 +60,7 @@ def sensitivity(
         f"{result.lead} after {result.start}."
     )
     if output is not None:
-        with whole_or_not_at_all(real_path(output)) as file:
+        with atomic_write(real_path(output)) as file:
             result.to_netcdf(file, engine="netcdf4")
         print(f"Wrote {output}")
     if picture is not None:

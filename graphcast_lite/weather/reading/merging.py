@@ -10,12 +10,13 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.lazy import LazyFields, lazy_variable, unwrap
 from graphcast_lite.weather.reading.climatology import CYCLES, dates_in_cycle, labels_in_cycle
 from graphcast_lite.weather.reading.pieces import FIRST, ZERO, Piece
 from graphcast_lite.weather.reading.precipitation import with_six_hour_totals
 from graphcast_lite.weather.reading.series import Series, differ, match, union
-from graphcast_lite.weather.regrid import Bilinear, Grid, announce
+from graphcast_lite.weather.regrid import Bilinear, announce
 from graphcast_lite.weather.variables import VARIABLES, is_non_negative, is_static
 
 _AXIS_ATTRIBUTES = {

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.grid import TOLERANCE, Grid
 from graphcast_lite.weather.lazy import as_slice
-from graphcast_lite.weather.regrid import TOLERANCE, Grid, Stencil, stencil
+from graphcast_lite.weather.regrid import Stencil, stencil
 
 ZERO = np.timedelta64(0, "ns")
 FIRST = np.zeros(1, int)

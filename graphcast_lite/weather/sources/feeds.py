@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.progress import progress
 from graphcast_lite.weather import remote
 from graphcast_lite.weather.cache import cache_folder
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.times import HOUR, format_time
-from graphcast_lite.weather.writing.paths import format_size, whole_or_not_at_all
+from graphcast_lite.weather.writing.paths import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -151,7 +152,7 @@ def _download(feed: Feed, orders: list[Order]) -> list[Path]:
         progress(desc=feed.name, total=size, unit="B", unit_scale=True) as bar,
     ):
         for path, plan in plans.items():
-            with whole_or_not_at_all(path) as scratch, scratch.open("wb") as file:
+            with atomic_write(path) as scratch, scratch.open("wb") as file:
                 for message in threads.map(_fetch_message, plan):
                     bar.update(file.write(message))
     return paths

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from tqdm import tqdm
 
+from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.reading.files import as_path, is_store, matches, walk
 from graphcast_lite.weather.reading.merging import series_of
@@ -55,16 +55,12 @@ def check_room(path: Path, size: int) -> None:
         )
 
 
-def format_size(size: float) -> str:
-    return tqdm.format_sizeof(size, "B")
-
-
 def real_path(path: str | Path) -> Path:
     return as_path(path).resolve()
 
 
 @contextmanager
-def whole_or_not_at_all(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """A scratch file that becomes `path` if all goes well. Several processes may race for it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")

@@ -144,7 +144,7 @@ def test_a_file_that_appears_meanwhile_is_kept(path):
 
 def test_what_cannot_fit_is_refused(path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    with pytest.raises(GraphCastError, match=r"its disk has 1\.00kB free"):
+    with pytest.raises(GraphCastError, match=r"its disk has 1000 B free"):
         write(made_forecast(), path)
     assert not list(path.parent.iterdir())
 

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph, csr_matrix
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.geometry.mesh import mesh_edges, mesh_hierarchy
 from graphcast_lite.network.architecture import Architecture
-from graphcast_lite.network.compositions import Network
+from graphcast_lite.network.toolkit.compositions import Network
 
 
 def receptive_field(

@@ -11,12 +11,13 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.channels import STATISTICS
-from graphcast_lite.model.checkpoint import LARGEST_GRID, Card, Checkpoint, statistics_dataset
 from graphcast_lite.model.forcings import FORCINGS
+from graphcast_lite.model.formats.official import STATISTICS_FILES
+from graphcast_lite.model.model_file import LARGEST_GRID, Card, ModelFile, statistics_dataset
 from graphcast_lite.model.task import Task
 from graphcast_lite.network import Architecture
 from graphcast_lite.network.graphcast import NODE_FEATURES
-from graphcast_lite.weather.official import STATISTICS_FILES
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.times import HOUR, format_duration, parse_duration
 from graphcast_lite.weather.writing import check_output
 
@@ -89,7 +90,7 @@ def export_weights(params: hk.Params, architecture: Architecture) -> dict[str, n
     return arrays
 
 
-def read_checkpoint(path: Path, stats: Path) -> Checkpoint:
+def read_checkpoint(path: Path, stats: Path) -> ModelFile:
     """The description inside is known to be out of date, so only the config counts."""
     with np.load(path, allow_pickle=False) as file:
         if sum(member.file_size for member in file.zip.infolist()) > LARGEST_CHECKPOINT:
@@ -122,7 +123,7 @@ def read_checkpoint(path: Path, stats: Path) -> Checkpoint:
     static = xr.Dataset(coords=_grid(float(arrays["model_config:resolution"])))
     if path.name == CHECKPOINT_FILE and path.with_name(STATIC_FILE).is_file():  # one of our exports
         static = xr.load_dataset(path.with_name(STATIC_FILE), engine="netcdf4")
-    return Checkpoint(
+    return ModelFile(
         task,
         architecture,
         import_weights(arrays, architecture),
@@ -137,7 +138,7 @@ def read_checkpoint(path: Path, stats: Path) -> Checkpoint:
     )
 
 
-def export(model: Checkpoint, folder: Path, overwrite: bool, inputs: Any = ()) -> None:
+def export(model: ModelFile, folder: Path, overwrite: bool, inputs: Any = ()) -> None:
     """Write `checkpoint.npz`, the statistics, and the grid with its static fields into `folder`."""
     if obstacles := _obstacles(model):
         raise GraphCastError(f"DeepMind's format cannot hold {', '.join(obstacles)}.")
@@ -149,7 +150,7 @@ def export(model: Checkpoint, folder: Path, overwrite: bool, inputs: Any = ()) -
             file.replace(folder / file.name)
 
 
-def _write_checkpoint(model: Checkpoint, folder: Path) -> None:
+def _write_checkpoint(model: ModelFile, folder: Path) -> None:
     task, architecture = model.task, model.architecture
     arrays: dict[str, Any] = export_weights(model.params, architecture)
     for name, value in architecture.model_dump(include=set(MODEL_CONFIG)).items():
@@ -169,7 +170,7 @@ def _write_checkpoint(model: Checkpoint, folder: Path) -> None:
     model.static.to_netcdf(folder / STATIC_FILE)
 
 
-def _obstacles(model: Checkpoint) -> list[str]:
+def _obstacles(model: ModelFile) -> list[str]:
     """What this model has that DeepMind's format cannot say."""
     options = model.architecture.model_dump(exclude=set(MODEL_CONFIG), exclude_defaults=True)
     obstacles = [f"the option {name} = {value}" for name, value in options.items()]
@@ -177,7 +178,7 @@ def _obstacles(model: Checkpoint) -> list[str]:
         obstacles.append(f"a time step of {model.task.time_step} (it is always 6h)")
     if any(level % 1 for level in model.task.levels):
         obstacles.append("levels that are not whole hPa")
-    return obstacles + [f"the holes in {name}" for name in model.holes]
+    return obstacles + [f"the holes in {name}" for name in model.nan_mask]
 
 
 def _grid(resolution: float) -> dict[str, np.ndarray]:
@@ -185,11 +186,7 @@ def _grid(resolution: float) -> dict[str, np.ndarray]:
         return {}
     if not 0 < 360 * 180 / resolution**2 <= LARGEST_GRID or not 0 < resolution <= 90:
         raise GraphCastError(f"its resolution of {resolution} degrees is out of range")
-    rows = round(180 / resolution)
-    return {
-        "latitude": np.linspace(-90, 90, rows + 1),
-        "longitude": np.linspace(0, 360, 2 * rows, endpoint=False),
-    }
+    return Grid.from_resolution(resolution)._asdict()
 
 
 def _resolution(static: xr.Dataset) -> float:

@@ -10,7 +10,7 @@ from jraph import GraphsTuple
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.network.aggregation import Aggregation, Attention
-from graphcast_lite.network.hubs import GlobalNode, Registers
+from graphcast_lite.network.toolkit.globals import GlobalNode, Registers
 
 
 def check_graph(graph: GraphsTuple) -> None:

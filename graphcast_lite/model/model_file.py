@@ -32,12 +32,12 @@ class Card(BaseModel):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Checkpoint:
+class ModelFile:
     """Checked when made, so that a damaged model never gets as far as the compiler.
 
     `statistics` has each variable along `statistic` (see `STATISTICS`) and the task's levels.
     `static` has the grid as its coordinates, unless the model runs on any, and the static fields
-    that the model carries. `holes` is True where a variable was always missing in training.
+    that the model carries. `nan_mask` is True where a variable was always missing in training.
     """
 
     task: Task
@@ -45,7 +45,7 @@ class Checkpoint:
     params: hk.Params
     statistics: xr.Dataset
     static: xr.Dataset = field(default_factory=xr.Dataset)
-    holes: xr.Dataset = field(default_factory=xr.Dataset)
+    nan_mask: xr.Dataset = field(default_factory=xr.Dataset)
     card: Card = field(default_factory=Card)
 
     def __post_init__(self) -> None:

@@ -8,8 +8,8 @@ from jaxtyping import Array
 from jraph import GraphsTuple
 
 from graphcast_lite.geometry.layout import Links, Segments, edge_list
-from graphcast_lite.network.checks import check_graph
-from graphcast_lite.network.hubs import Batch
+from graphcast_lite.network.toolkit.globals import Batch
+from graphcast_lite.network.toolkit.graph_checks import check_graph
 
 
 def make_graph(

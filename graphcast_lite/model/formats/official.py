@@ -14,7 +14,7 @@ from graphcast_lite.weather.cache import cache_folder
 from graphcast_lite.weather.remote import base_url, download_once
 from graphcast_lite.weather.sources.era5 import WEATHERBENCH, open_store
 from graphcast_lite.weather.sources.feeds import STATIC
-from graphcast_lite.weather.writing.paths import whole_or_not_at_all
+from graphcast_lite.weather.writing.paths import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def _fetch_static(path: Path) -> None:
     if set(STATIC) <= set(era5):
         fields = open_weather(era5[list(STATIC)]).load()
         if fields.to_dataarray().notnull().all():
-            with whole_or_not_at_all(path) as scratch:
+            with atomic_write(path) as scratch:
                 fields.to_netcdf(scratch, engine="netcdf4")
             return
     raise GraphCastError(f"{WEATHERBENCH} on the ERA5 server lacks {' or '.join(STATIC)}.")

@@ -1,19 +1,15 @@
 """Choosing the fastest schedule that fits in a device's memory."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import prod
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-import psutil
 
+from graphcast_lite.byte_sizes import format_size, parse_size
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model.checkpoint import parameter_shapes
-from graphcast_lite.model.step import Stepper
-from graphcast_lite.network import Schedule
+from graphcast_lite.network import Architecture, Schedule
+from graphcast_lite.runtime.devices import device_memory
 
 CPU_CHUNK = 2**20  # numbers in a chunk, so that its intermediates stay in a CPU's cache
 SLACK = 2**27  # bytes, for the libraries' workspace and the small arrays
@@ -23,19 +19,23 @@ SLACK = 2**27  # bytes, for the libraries' workspace and the small arrays
 class Job:
     """A forecast on a grid of `nodes` or, with `steps`, `batch` gradients through that many."""
 
+    architecture: Architecture
+    precision: str
+    weights: int  # how many the network has
+    inputs: int  # channels into the network
+    outputs: int  # channels out of it, and of a frame
+    frames: int  # that a step reads
     nodes: int
     steps: int = 0
     batch: int = 1
 
 
-def choose_schedule(
-    stepper: Stepper, job: Job, device: jax.Device, memory: str | int | None = None
-) -> Schedule:
+def choose_schedule(job: Job, device: jax.Device, memory: str | int | None = None) -> Schedule:
     """The first of `_schedules` that fits in `memory`, by default in the device's."""
     budget = device_memory(device) if memory is None else parse_size(memory)
     needs = {
-        schedule: memory_needed(replace(stepper, schedule=schedule), job, device.platform)
-        for schedule in _schedules(stepper, job, device.platform)
+        schedule: memory_needed(job, schedule, device.platform)
+        for schedule in _schedules(job, device.platform)
     }
     # Main memory also holds the input and the output, so a forecast takes half of it if it can.
     shares_memory = memory is None and device.platform == "cpu" and not job.steps
@@ -44,7 +44,7 @@ def choose_schedule(
             if size <= limit:
                 return schedule
     remedy = "fewer steps, a smaller batch, " if job.steps else ""
-    remedy += "--precision bfloat16, " if stepper.precision == "float32" else ""
+    remedy += "--precision bfloat16, " if job.precision == "float32" else ""
     more = "a higher --memory"
     if memory is None and device.platform == "gpu":
         more = "more of the card: JAX takes 75% unless XLA_PYTHON_CLIENT_MEM_FRACTION=0.95 is set"
@@ -54,7 +54,7 @@ def choose_schedule(
     )
 
 
-def _schedules(stepper: Stepper, job: Job, platform: str) -> Iterator[Schedule]:
+def _schedules(job: Job, platform: str) -> Iterator[Schedule]:
     """From the fastest to the leanest."""
     if job.steps:
         whole = Schedule()
@@ -65,7 +65,7 @@ def _schedules(stepper: Stepper, job: Job, platform: str) -> Iterator[Schedule]:
             yield chunked
             yield replace(chunked, recompute_layers=True)
     elif platform == "cpu":
-        rows = CPU_CHUNK // stepper.architecture.latent_size
+        rows = CPU_CHUNK // job.architecture.latent_size
         for keep in (True, False):
             yield Schedule(rows, rows, keep_link_terms=keep, gradient=False)
     else:
@@ -75,15 +75,14 @@ def _schedules(stepper: Stepper, job: Job, platform: str) -> Iterator[Schedule]:
         yield Schedule(2**16, keep_link_terms=False, gradient=False)
 
 
-def memory_needed(stepper: Stepper, job: Job, platform: str) -> int:
+def memory_needed(job: Job, schedule: Schedule, platform: str) -> int:
     """An estimate in bytes, from counting the large arrays that are alive at once.
 
     `benchmarks/memory.py` holds it against the compiler's own total, which it should just exceed.
     """
-    task, architecture, schedule = stepper.task, stepper.architecture, stepper.schedule
-    weights = 4 * sum(map(prod, parameter_shapes(task, architecture).values()))
-    frame = 4 * len(task.outputs) * job.nodes
-    number = jnp.dtype(stepper.precision).itemsize
+    architecture, weights = job.architecture, 4 * job.weights
+    frame = 4 * job.outputs * job.nodes
+    number = jnp.dtype(job.precision).itemsize
     # A CPU computes in float32 whatever it stores, and so holds whole intermediates that way.
     passing = 4 if platform == "cpu" else number
 
@@ -91,7 +90,7 @@ def memory_needed(stepper: Stepper, job: Job, platform: str) -> int:
     grid, mesh = job.nodes, 10 * 4**architecture.mesh_size + 2
     reach = (architecture.radius_query_fraction_edge_length / 0.6) ** 2
     edges, links = 8 * mesh, (3 + 1.65 * reach) * grid + 4 * mesh
-    inputs = grid * len(task.inputs) / architecture.latent_size
+    inputs = grid * job.inputs / architecture.latent_size
     chunk = min(schedule.chunk_rows or 3 * grid, 3 * grid)
     whole = schedule.chunk_rows is None
     fixed = edges + mesh + links * schedule.keep_link_terms
@@ -101,7 +100,7 @@ def memory_needed(stepper: Stepper, job: Job, platform: str) -> int:
         on_grid = number * max(2.3 * grid, inputs + grid) + passing * 2 * chunk
         on_mesh = number * (grid + 2 * edges) + passing * 2 * (schedule.mesh_rows or edges)
         rows = number * fixed + max(on_grid, on_mesh, 2 * passing * inputs)
-        frames: float = task.frames + 1  # the last is on its way to the host
+        frames: float = job.frames + 1  # the last is on its way to the host
         return int(SLACK + weights + graph + frames * frame + rows * architecture.latent_size)
 
     depth = architecture.hidden_layers
@@ -111,9 +110,9 @@ def memory_needed(stepper: Stepper, job: Job, platform: str) -> int:
     kept *= 1 if schedule.recompute_steps else job.steps
     working = max(2 * layer, 3 * chunk if whole else 3 * grid + 8 * chunk)
     rows = job.batch * (kept + working) + (3 + 2 * depth) * fixed
-    frames = task.frames + job.steps + 0.5
+    frames = job.frames + job.steps + 0.5
     if job.steps > 1:
-        frames += (task.frames + 1) * (job.steps + 2.5)  # each step's start, and their gradients
+        frames += (job.frames + 1) * (job.steps + 2.5)  # each step's start, and their gradients
     state = 6 * weights  # with their gradient, its running sum, two moments and an average
     return int(
         SLACK
@@ -122,37 +121,3 @@ def memory_needed(stepper: Stepper, job: Job, platform: str) -> int:
         + job.batch * frames * frame
         + passing * rows * architecture.latent_size
     )
-
-
-def device_memory(device: jax.Device) -> int:
-    """The bytes that JAX may use on this device: on a CPU, as on a GPU, three quarters of all.
-
-    What is free changes from call to call, and with it would the schedule and the last bits.
-    """
-    return (device.memory_stats() or {}).get("bytes_limit") or _main_memory() * 3 // 4
-
-
-def host_memory() -> int:
-    """The bytes of main memory that are free."""
-    unused = _main_memory() - psutil.Process().memory_info().rss
-    return min(psutil.virtual_memory().available, unused)
-
-
-def _main_memory() -> int:
-    """The machine's, or the container's if that is less."""
-    total, limit = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.is_file() else ""
-    return min(total, int(text)) if text.isdecimal() else total
-
-
-def parse_size(size: str | float) -> int:
-    """Bytes from `8GB` or `500 MiB`. As on a graphics card's box, a GB is 2**30 bytes."""
-    if not isinstance(size, str):
-        return int(size)
-    if match := re.fullmatch(r"(\d+\.?\d*) *([MGT])(I?B)?", size.strip().upper()):
-        return int(float(match[1]) * 1024 ** (2 + "MGT".index(match[2])))
-    raise GraphCastError(f"Cannot read the memory size {size!r}. Write it like 8GB.")
-
-
-def format_size(size: int) -> str:
-    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.1f} MiB"

@@ -9,8 +9,8 @@ from jaxtyping import Array, Float
 
 from graphcast_lite.geometry.layout import Links, Segments
 from graphcast_lite.network.aggregation import Aggregation, Attention, Sum
-from graphcast_lite.network.schedule import Schedule
-from graphcast_lite.network.segments import gather, segment_max, segment_sum
+from graphcast_lite.network.execution.schedule import Schedule
+from graphcast_lite.network.execution.segments import gather, segment_max, segment_sum
 
 
 class Batch(NamedTuple):

@@ -14,23 +14,24 @@ from safetensors import safe_open
 from graphcast_lite import __version__
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.channels import GRID
-from graphcast_lite.model.checkpoint import Card, Checkpoint, statistics_dataset
+from graphcast_lite.model.model_file import Card, ModelFile, statistics_dataset
 from graphcast_lite.model.task import Task
 from graphcast_lite.network import Architecture
-from graphcast_lite.weather.writing.paths import whole_or_not_at_all
+from graphcast_lite.weather.writing.paths import atomic_write
 
 FORMAT_VERSION = 1
 HEADER = "graphcast-lite"
 MODEL_FILE = "model.safetensors"  # its name in a run folder
 
 
-def write_model(model: Checkpoint, path: Path) -> None:
+def write_model(model: ModelFile, path: Path) -> None:
     """The file appears whole or not at all."""
     weights = hk.data_structures.traverse(model.params)
     arrays: dict[str, Any] = {f"params/{module}/{name}": w for module, name, w in weights}
     arrays |= {f"grid/{axis}": model.static[axis] for axis in GRID if axis in model.static.coords}
-    for group in ("statistics", "static", "holes"):
-        for name, array in getattr(model, group).items():
+    groups = {"statistics": model.statistics, "static": model.static, "holes": model.nan_mask}
+    for group, fields in groups.items():
+        for name, array in fields.items():
             order = [axis for axis in ("statistic", "level", *GRID) if axis in array.dims]
             arrays[f"{group}/{name}"] = array.transpose(*order)
     tensors = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
@@ -38,11 +39,11 @@ def write_model(model: Checkpoint, path: Path) -> None:
     config = json.dumps({"format_version": FORMAT_VERSION, "written_by": __version__, **parts})
     header = {HEADER: config, "crc32": _checksum(config, tensors)}
 
-    with whole_or_not_at_all(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(safetensors.numpy.save(tensors, header))
 
 
-def read_model(path: Path) -> Checkpoint:
+def read_model(path: Path) -> ModelFile:
     with safe_open(path, framework="numpy") as file:
         header = file.metadata() or {}
         if HEADER not in header:
@@ -66,7 +67,7 @@ def read_model(path: Path) -> Checkpoint:
         module, _, name = key.rpartition("/")
         params.setdefault(module, {})[name] = weight
     task = Task(**config["task"])
-    return Checkpoint(
+    return ModelFile(
         task,
         Architecture(**config["architecture"]),
         params,

@@ -1,0 +1,1 @@
+"""Model files: ours, DeepMind's format, and the official weights."""

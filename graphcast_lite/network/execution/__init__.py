@@ -1,0 +1,1 @@
+"""All that makes a network fast and changes no result."""

@@ -1,0 +1,1 @@
+"""Graph networks beyond GraphCast: globals and registers, compositions, diagnostics."""
