@@ -8,6 +8,7 @@ import xarray as xr
 from jaxtyping import Float
 
 from graphcast_lite.model.task import Channel, Task
+from graphcast_lite.weather.grid import Grid
 
 STATISTICS = ("mean", "stddev", "diffs_stddev")  # the labels of the `statistic` dimension
 GRID = ("latitude", "longitude")
@@ -41,7 +42,7 @@ def _per_channel(task: Task, statistics: xr.Dataset, channels: Sequence[Channel]
 
 
 def pack(
-    task: Task, weather: xr.Dataset, holes: xr.Dataset
+    task: Task, weather: xr.Dataset, nan_mask: xr.Dataset
 ) -> Float[np.ndarray, "times outputs lat lon"]:
     """The frames of weather that is on the task's levels and the model's grid.
 
@@ -53,9 +54,23 @@ def pack(
         if name in weather:
             field = weather.variables[name].transpose("time", ..., *GRID)
             frames[:, channels] = field.values.reshape(len(frames), -1, *grid)
-        if name in holes:
-            np.copyto(frames[:, channels], np.nan, where=holes.variables[name].values)
+        if name in nan_mask:
+            np.copyto(frames[:, channels], np.nan, where=nan_mask.variables[name].values)
     return frames
+
+
+def unpack(
+    task: Task, frames: Float[np.ndarray, "times outputs lat lon"], times: np.ndarray, grid: Grid
+) -> xr.Dataset:
+    """The reverse of `pack`: the frames as named variables, without copying."""
+    fields = {
+        name: (("time", "level", *GRID), frames[:, channels])
+        if name in task.upper_air_variables
+        else (("time", *GRID), frames[:, channels.start])
+        for name, channels in task.slices.items()
+    }
+    levels = {"level": list(task.levels)} if task.upper_air_variables else {}
+    return xr.Dataset(fields, {"time": times, **levels, **grid._asdict()})
 
 
 def pack_static(task: Task, fields: xr.Dataset) -> Float[np.ndarray, "static lat lon"]:

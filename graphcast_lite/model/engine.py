@@ -13,7 +13,7 @@ from graphcast_lite.model.forcings import read_clock
 from graphcast_lite.model.step import Frame, StaticInputs, Stepper
 from graphcast_lite.model.view import View, show
 from graphcast_lite.network.graphcast import Embedded
-from graphcast_lite.runtime.compiling import jit
+from graphcast_lite.runtime.compiling import jit, remember_compilations
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,7 @@ class Engine:
     def start(
         cls, stepper: Stepper, params: hk.Params, world: StaticInputs, device: jax.Device
     ) -> "Engine":
+        remember_compilations()
         params, world = jax.device_put((params, world), device)
         return cls(stepper, device, params, world, _embed(stepper, params, world))
 

@@ -1,26 +1,39 @@
-"""The fields that follow from time and position alone: sunlight, time of day and of year.
+"""Forcings: fields that the model reads at every step and does not predict.
 
-A time needs float64, which accelerators lack. So the host boils each time down to a few angles,
-and the step makes the fields from those, on the device and without compiling again.
+Those in `COMPUTED` follow from time and position. A time needs float64, which accelerators lack,
+so the host reduces each time to a few angles, and the step computes the fields from those on the
+device. Any other forcing is given: see `given_forcings.py`.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 from numpy import cos, pi, sin
 
-FORCINGS = (
-    "day_progress_cos",
-    "day_progress_sin",
-    "toa_incident_solar_radiation",
-    "year_progress_cos",
-    "year_progress_sin",
-)
 SOLAR_CONSTANT = 1361.0  # W/m2
 DAY = 86400.0  # seconds
 HALF_HOUR = pi / 24  # as an angle of the Earth's rotation
+
+
+class Forcings(NamedTuple):
+    """All that a model is told about each of some times. Every array has time as its first axis.
+
+    Attributes:
+        clock: The times, from `read_clock`.
+        given: The forcings that are not computed, in physical units. An axis along which one does
+            not vary may have length 1.
+    """
+
+    clock: Float[ArrayLike, "times 5"]
+    given: dict[str, Float[ArrayLike, "times lat lon"]]
+
+    def window(self, first: ArrayLike, count: int) -> "Forcings":
+        """The `count` times from position `first`, which may be a traced value."""
+        return jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, first, count), self)
 
 
 class Clock(NamedTuple):
@@ -54,25 +67,6 @@ def read_clock(times: np.ndarray) -> Float[np.ndarray, "*times 5"]:
     return np.stack(clock, axis=-1, dtype=np.float32)
 
 
-def forcing_fields(
-    clock: Float[ArrayLike, "times 5"],
-    latitude: Float[ArrayLike, " lat"],
-    longitude: Float[ArrayLike, " lon"],
-) -> dict[str, Float[Array, "times lat lon"]]:
-    """Every forcing on a grid given in degrees."""
-    now = Clock(*jnp.asarray(clock).T[..., None, None])
-    lat, lon = jnp.deg2rad(latitude)[:, None], jnp.deg2rad(longitude)
-    sunlight = _solar_radiation(now, lat, lon)
-    fields = {
-        "toa_incident_solar_radiation": sunlight,
-        "year_progress_sin": jnp.sin(now.year),
-        "year_progress_cos": jnp.cos(now.year),
-        "day_progress_sin": jnp.sin(now.day + lon),
-        "day_progress_cos": jnp.cos(now.day + lon),
-    }
-    return {name: jnp.broadcast_to(field, sunlight.shape) for name, field in fields.items()}
-
-
 def _solar_radiation(now: Clock, lat: Array, lon: Array) -> Array:
     """Energy at the top of the atmosphere over the past hour, in J/m2.
 
@@ -90,3 +84,34 @@ def _solar_radiation(now: Clock, lat: Array, lon: Array) -> Array:
 
     height = jnp.maximum(sunlit(middle) + sunlit(middle - 2 * pi), 0)
     return height * now.irradiance * DAY / (2 * pi)
+
+
+class Computed(NamedTuple):
+    """A forcing that follows from the clock, the latitude and the longitude, in radians."""
+
+    field: Callable[[Clock, Array, Array], Array]
+    cycles: tuple[str, ...]  # what it varies with: "day", "year" or both
+
+
+COMPUTED = {
+    "day_progress_cos": Computed(lambda now, lat, lon: jnp.cos(now.day + lon), ("day",)),
+    "day_progress_sin": Computed(lambda now, lat, lon: jnp.sin(now.day + lon), ("day",)),
+    "toa_incident_solar_radiation": Computed(_solar_radiation, ("day", "year")),
+    "year_progress_cos": Computed(lambda now, lat, lon: jnp.cos(now.year), ("year",)),
+    "year_progress_sin": Computed(lambda now, lat, lon: jnp.sin(now.year), ("year",)),
+}
+FORCINGS = tuple(COMPUTED)
+
+
+def forcing_fields(
+    clock: Float[ArrayLike, "times 5"],
+    latitude: Float[ArrayLike, " lat"],
+    longitude: Float[ArrayLike, " lon"],
+) -> dict[str, Float[Array, "times lat lon"]]:
+    """Every computed forcing by name, at the times of `clock`, on a grid given in degrees."""
+    now = Clock(*jnp.asarray(clock).T[..., None, None])
+    lat, lon = jnp.deg2rad(latitude)[:, None], jnp.deg2rad(longitude)
+    shape = len(jnp.asarray(clock)), len(lat), len(lon)
+    return {
+        name: jnp.broadcast_to(row.field(now, lat, lon), shape) for name, row in COMPUTED.items()
+    }

@@ -1,29 +1,34 @@
 """A model that forecasts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from math import prod
 from pathlib import Path
 from typing import Any
 
+import haiku as hk
 import jax
 import numpy as np
 import xarray as xr
+from jaxtyping import ArrayLike, Float
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.geometry import build_graph
 from graphcast_lite.geometry.layout import Layout, lay_out
-from graphcast_lite.model.channels import GRID, pack_static, scales
+from graphcast_lite.model.channels import GRID, pack, pack_static, scales, unpack
 from graphcast_lite.model.engine import Engine
+from graphcast_lite.model.forcings import Forcings
 from graphcast_lite.model.formats import deepmind
 from graphcast_lite.model.formats.native import write_model
-from graphcast_lite.model.model_file import ModelFile, parameter_shapes
+from graphcast_lite.model.given_forcings import ForcingInputs, open_forcings
+from graphcast_lite.model.model_file import Card, ModelFile, parameter_shapes
 from graphcast_lite.model.rollout import Rollout
 from graphcast_lite.model.step import StaticInputs, Stepper
 from graphcast_lite.network import Architecture, Schedule
-from graphcast_lite.runtime.compiling import remember_compilations
+from graphcast_lite.weather import open_weather
+from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.needs import Needs
-from graphcast_lite.weather.reading import as_list
+from graphcast_lite.weather.reading import Inputs, as_list
 from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.starts import find_starts
 from graphcast_lite.weather.times import DurationLike, TimeLike, parse_duration
@@ -47,7 +52,6 @@ class Model(ModelFile):
         if self.precision not in PRECISIONS:
             raise GraphCastError(f"--precision is {' or '.join(PRECISIONS)}, not {self.precision}.")
         super().__post_init__()
-        remember_compilations()
 
     def forecast(self, weather: Any, lead: DurationLike = "10d", **options: Any) -> xr.Dataset:
         """The whole forecast as one Dataset in memory. Takes the options of `rollout`."""
@@ -175,12 +179,84 @@ class Model(ModelFile):
         return self.describe()
 
     def stepper(self, schedule: Schedule | None = None) -> Stepper:
-        """The step as a pure function, for gradients and for experiments."""
+        """The step and the rollout as pure functions, for `jax.jit`, `jax.grad` and `jax.vmap`.
+
+        Args:
+            schedule: How the work is cut up to save memory. By default it is not.
+        """
         masked = tuple(map(str, self.nan_mask))
         return Stepper(self.task, self.architecture, self.precision, schedule or Schedule(), masked)
 
-    def static_inputs(self, schedule: Schedule, weather: xr.Dataset | None = None) -> StaticInputs:
-        """The stepper's fixed arrays. `weather` gives any grid or static field the model lacks."""
+    def to_arrays(
+        self, weather: Inputs, steps: int = 0, forcing: ForcingInputs | None = None
+    ) -> tuple[Float[np.ndarray, "times outputs lat lon"], Forcings]:
+        """Weather as the stepper takes it: checked, in the model's units and on its grid.
+
+        Args:
+            weather: Anything that `open_weather` takes. All of it is read, one time step apart
+                and back from its last time, so select the times first.
+            steps: For how many steps beyond the weather the forcings go on.
+            forcing: The source of the model's given forcings, as for `rollout`.
+
+        Returns:
+            The frames, and the forcings at their times and `steps` more.
+        """
+        task, weather = self.task, open_weather(weather)
+        first, last = weather["time"].values[[0, -1]]
+        needs = replace(self.needs, frames=int((last - first) // task.step) + 1, start_hours=None)
+        if needs.frames > task.frames:  # later frames are truth, so they need every target
+            surface = set(task.target_variables) - set(task.upper_air_variables)
+            needs = replace(needs, upper_air=task.upper_air_variables, surface=(*sorted(surface),))
+        loaded = find_starts(weather, needs, last).load(last)
+        if "number" in loaded.dims:
+            raise GraphCastError("The weather is an ensemble. Select one member of it.")
+        times = last + task.step * np.arange(1 - needs.frames, steps + 1)
+        source = open_forcings(task, Grid.of(loaded), forcing, weather, self.nan_mask, self.card)
+        source.check(times)
+        return pack(task, loaded, self.nan_mask), source.read(times)
+
+    def to_dataset(
+        self,
+        frames: Float[ArrayLike, "times outputs lat lon"],
+        time: ArrayLike,
+        weather: xr.Dataset | None = None,
+    ) -> xr.Dataset:
+        """Label frames: the reverse of `to_arrays`.
+
+        Args:
+            frames: From `to_arrays` or the stepper.
+            time: The time of each frame.
+            weather: Gives the grid, to a model that has none.
+
+        Returns:
+            Weather with the dimensions (time, level, latitude, longitude).
+        """
+        grid = Grid.of(self.static if weather is None else weather)
+        fields = unpack(self.task, np.asarray(frames), np.asarray(time, "datetime64[ns]"), grid)
+        for name, variable in fields.items():
+            variable.attrs = self.card.attributes(str(name))
+        return fields
+
+    def with_params(self, params: hk.Params, **card: str | None) -> "Model":
+        """The same model with other weights, such as those from a training loop of your own.
+
+        Args:
+            params: A tree like `self.params`.
+            **card: Changes to the card, such as `name` and `training_period`.
+        """
+        changed = Card(**self.card.model_dump() | card)
+        return replace(self, params=jax.device_get(params), card=changed)
+
+    def static_inputs(
+        self, schedule: Schedule | None = None, weather: xr.Dataset | None = None
+    ) -> StaticInputs:
+        """The stepper's arrays that do not change with time.
+
+        Args:
+            schedule: The same as the stepper's.
+            weather: Gives any grid or static field that the model does not carry.
+        """
+        schedule = schedule or Schedule()
         fields = self.static if weather is None else self.with_own_static(weather)
         latitude, longitude = (fields[axis].values for axis in GRID)
         return StaticInputs(

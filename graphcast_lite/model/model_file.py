@@ -14,6 +14,7 @@ from graphcast_lite.model.channels import STATISTICS
 from graphcast_lite.model.step import Stepper
 from graphcast_lite.model.task import Task
 from graphcast_lite.network import Architecture
+from graphcast_lite.weather import cf_attributes
 
 LARGEST_GRID = 30_000_000  # nodes; 0.05 degrees has 26 million
 
@@ -29,6 +30,10 @@ class Card(BaseModel):
     training_period: str | None = None  # "1979-01-01T00:00/2017-12-31T18:00"
     start_hours: tuple[int, ...] | None = None  # the hours of day that it was trained to start at
     variable_attrs: dict[str, dict[str, str]] = {}  # such as the units of a user's own variable
+
+    def attributes(self, name: str) -> dict[str, str]:
+        """The units and other CF attributes that a variable has in this model."""
+        return cf_attributes(name) | self.variable_attrs.get(name, {})
 
 
 @dataclass(frozen=True, eq=False, repr=False)

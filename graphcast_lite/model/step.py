@@ -1,30 +1,38 @@
-"""One step of the weather, as a pure function of arrays.
+"""The model's step and rollout, as pure functions of arrays.
 
-A frame is `[outputs, latitude, longitude]`, float32, in physical units, NaN in a variable's holes.
+A frame is `[outputs, latitude, longitude]`: float32, in physical units, in the channel order of
+`Task.outputs`, and NaN where the model's `nan_mask` is set.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import NamedTuple
 
 import haiku as hk
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from graphcast_lite.geometry.layout import Layout
 from graphcast_lite.model.channels import Scales, is_increment
-from graphcast_lite.model.forcings import FORCINGS, forcing_fields
+from graphcast_lite.model.forcings import Forcings, forcing_fields
 from graphcast_lite.model.task import Task
 from graphcast_lite.network import Architecture, GraphCast, Schedule
 from graphcast_lite.network.graphcast import NODE_FEATURES, Embedded
 from graphcast_lite.runtime.memory import Job
+from graphcast_lite.weather.times import TimeLike, parse_time
 
 Frame = Float[Array, "outputs lat lon"]
+Frames = Sequence[Frame] | Float[ArrayLike, "frames outputs lat lon"]
 
 
 class StaticInputs(NamedTuple):
-    """The arrays that stay the same through a forecast. They are arguments, never compiled in."""
+    """The arrays that stay the same through a forecast. `Model.static_inputs` makes them.
+
+    Pass them to a jitted function as an argument. As constants they would slow its compilation.
+    """
 
     graph: Layout
     scales: Scales
@@ -35,7 +43,10 @@ class StaticInputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Stepper:
-    """All that a compiled step is specific to. `masked` names the variables with holes."""
+    """A model without its arrays. It is hashable, so it can be a static argument of `jax.jit`.
+
+    `Model.stepper` makes one. `masked` names the variables that may hold NaN.
+    """
 
     task: Task
     architecture: Architecture
@@ -43,89 +54,149 @@ class Stepper:
     schedule: Schedule = field(default_factory=Schedule)
     masked: tuple[str, ...] = ()
 
-    def init(self, key: Array) -> hk.Params:
-        """Random weights."""
+    def step(
+        self,
+        params: hk.Params,
+        static_inputs: StaticInputs,
+        frames: Frames,
+        forcings: Forcings,
+        key: PRNGKeyArray | None = None,
+        embedded: Embedded | None = None,
+    ) -> Frame:
+        """Predict one time step.
+
+        Args:
+            params: The weights, such as `model.params`.
+            static_inputs: The graph, the normalisation and the static fields.
+            frames: The `task.frames` latest frames, oldest first.
+            forcings: At the times of `frames`, and then at the time to predict.
+            key: Draws the noise of a model that has any. Without a key the noise is zero.
+            embedded: The result of `embed`, to compute it once for many steps.
+
+        Returns:
+            The next frame.
+        """
+        history = [jnp.asarray(frame) for frame in frames]  # type: ignore[union-attr]
+        if (len(history), len(forcings.clock)) != (self.task.frames, self.task.frames + 1):
+            raise ValueError(
+                f"A step takes {self.task.frames} frames and the forcings at one time more, "
+                f"not {len(history)} and {len(forcings.clock)}."
+            )
+        if embedded is None:
+            embedded = self.embed(params, static_inputs)
+        inputs = self._inputs(static_inputs, history, forcings)
+        network = self._transform(GraphCast.__call__)
+        outputs = network.apply(params, static_inputs.graph, embedded, inputs, key)
+        latest, scales = history[-1], static_inputs.scales
+        base = jnp.where(is_increment(self.task) | jnp.isnan(latest), latest, scales.output_mean)
+        return base + outputs.T.reshape(latest.shape) * scales.output_stddev
+
+    def rollout(
+        self,
+        params: hk.Params,
+        static_inputs: StaticInputs,
+        frames: Frames,
+        forcings: Forcings,
+        key: PRNGKeyArray | None = None,
+        observe: Callable[[Frame, Array], PyTree] = lambda frame, step: frame,
+    ) -> PyTree:
+        """Predict as many steps as `forcings` reach, each from the predictions before it.
+
+        Args:
+            params: The weights, such as `model.params`.
+            static_inputs: The graph, the normalisation and the static fields.
+            frames: The `task.frames` frames to start from, oldest first.
+            forcings: At the times of `frames`, and then at each time to predict.
+            key: Step `n`, from 0, draws its noise from `jax.random.fold_in(key, n)`.
+            observe: Takes each new frame and its `n`, and gives what to keep, such as a loss.
+
+        Returns:
+            What `observe` gave, stacked along a first axis of steps. By default, the frames.
+        """
+        start = tuple(jnp.asarray(frame) for frame in frames)  # type: ignore[union-attr]
+        steps = len(forcings.clock) - len(start)
+        if steps < 1:
+            raise ValueError("The forcings must reach at least one step beyond the frames.")
+        embedded = self.embed(params, static_inputs)
+
+        def advance(history: tuple[Frame, ...], n: Array) -> tuple[tuple[Frame, ...], PyTree]:
+            now = forcings.window(n, len(history) + 1)
+            frame = self.step(params, static_inputs, history, now, step_key(key, n), embedded)
+            return (*history[1:], frame), observe(frame, n)
+
+        if steps == 1:  # without a loop the compiler sees that the start needs no gradient
+            return jax.tree.map(lambda x: x[None], advance(start, jnp.int32(0))[1])
+        if self.schedule.recompute_steps:
+            advance = jax.checkpoint(advance, prevent_cse=False)
+        return jax.lax.scan(advance, start, jnp.arange(steps))[1]
+
+    def init(self, key: PRNGKeyArray) -> hk.Params:
+        """Random weights, drawn from `key`."""
         return self._transform(lambda network: None).init(key)
 
+    def embed(self, params: hk.Params, static_inputs: StaticInputs) -> Embedded:
+        """The embeddings of the mesh and the edges, which depend on `params` but on no weather."""
+        return self._transform(GraphCast.embed).apply(params, static_inputs.graph, self.precision)
+
     def job(self, nodes: int, steps: int = 0, batch: int = 1) -> Job:
-        """The sizes that the memory plan needs, on a grid of `nodes`."""
+        """For the memory plan: a forecast on `nodes` points, or `batch` gradients of `steps`."""
         task, weights = self.task, jax.eval_shape(lambda: self.init(jax.random.key(0)))
         sizes = hk.data_structures.tree_size(weights), len(task.inputs), len(task.outputs)
         return Job(self.architecture, self.precision, *sizes, task.frames, nodes, steps, batch)
 
-    def embed(self, params: hk.Params, world: StaticInputs) -> Embedded:
-        """The part of the network that no weather changes."""
-        return self._transform(GraphCast.embed).apply(params, world.graph, self.precision)
+    def advance(self, params, world, embedded, frames, clock):  # noqa: ANN
+        return self.step(params, world, frames, Forcings(clock, {}), None, embedded)
 
-    def advance(
-        self,
-        params: hk.Params,
-        world: StaticInputs,
-        embedded: Embedded,
-        frames: Sequence[Frame],
-        clock: Float[Array, "frames+1 5"],
-    ) -> Frame:
-        """The frame after `frames` (oldest first). `clock` is read at their times and at its."""
-        inputs = self._inputs(world, frames, clock)
-        outputs = self._transform(GraphCast.__call__).apply(params, world.graph, embedded, inputs)
-        latest = frames[-1]
-        base = jnp.where(
-            is_increment(self.task) | jnp.isnan(latest), latest, world.scales.output_mean
-        )
-        return base + outputs.T.reshape(latest.shape) * world.scales.output_stddev
+    def unroll(self, params, world, frames, clock, observe, extras=None):  # noqa: ANN
+        def seen(frame, n):  # noqa: ANN
+            return observe(frame, jax.tree.map(lambda x: x[n], extras))
 
-    def unroll(
-        self,
-        params: hk.Params,
-        world: StaticInputs,
-        frames: Sequence[Frame],
-        clock: Float[Array, "frames+steps 5"],
-        observe: Callable[[Frame, Any], Any],
-        extras: Any = None,
-    ) -> Any:
-        """A differentiable forecast: `observe(frame, extras[step])` of every step, stacked."""
-        embedded = self.embed(params, world)
-        steps = len(clock) - len(frames)
-        windows = jnp.stack([clock[step : step + len(frames) + 1] for step in range(steps)])
+        return self.rollout(params, world, frames, Forcings(clock, {}), None, seen)
 
-        def step(frames: tuple[Frame, ...], now: tuple[Array, Any]) -> tuple[Any, Any]:
-            frame = self.advance(params, world, embedded, frames, now[0])
-            return (*frames[1:], frame), observe(frame, now[1])
+    def _inputs(
+        self, static_inputs: StaticInputs, frames: Sequence[Frame], forcings: Forcings
+    ) -> Float[Array, "grid inputs"]:
+        """The channels of `Task.inputs`, normalised, and then each node's position."""
+        task, slices, scales = self.task, self.task.slices, static_inputs.scales
+        static = dict(zip(task.static_variables, jnp.asarray(static_inputs.static), strict=True))
+        forced = forcing_fields(forcings.clock, static_inputs.latitude, static_inputs.longitude)
+        forced |= {name: jnp.asarray(forcings.given[name]) for name in task.given_forcings}
 
-        if steps == 1:  # without a loop the compiler sees that the start needs no gradient
-            _, seen = step(tuple(frames), jax.tree.map(lambda x: x[0], (windows, extras)))
-            return jax.tree.map(lambda x: x[None], seen)
-        body = jax.checkpoint(step, prevent_cse=False) if self.schedule.recompute_steps else step
-        return jax.lax.scan(body, tuple(frames), (windows, extras))[1]
-
-    def _inputs(self, world: StaticInputs, frames: Sequence[Frame], clock: Array) -> Array:
-        """`[grid nodes, channels]`, normalised, in the order of `Task.inputs`."""
-        task, slices = self.task, self.task.slices
-        forcings = forcing_fields(clock, world.latitude, world.longitude)
-        static = dict(zip(task.static_variables, jnp.asarray(world.static), strict=True))
-        fields = []
-        for name in task.input_variables:
-            if name in static:
-                fields.append((name, static[name][None]))
-            elif name in FORCINGS:
-                fields.append((name, forcings[name][:-1]))
-            else:
-                fields += [(name, frame[slices[name]]) for frame in frames]
-        fields += [(name, forcings[name][-1:]) for name in task.forcing_variables]
+        def levels_of(name: str, frame: int | None) -> Float[Array, "levels lat lon"]:
+            if frame is None:
+                return static[name][None]
+            time = task.frames - 1 + frame
+            if name in slices:
+                return frames[time][slices[name]]
+            return jnp.broadcast_to(forced[name][time], (1, *frames[0].shape[1:]))
 
         columns, first = [], 0
-        for name, values in fields:
-            mean, stddev = (scale[first : first + len(values)] for scale in world.scales[:2])
+        for (name, frame), _ in groupby(task.inputs, lambda channel: (channel.name, channel.frame)):
+            values = levels_of(name, frame)
+            channels = slice(first, first := first + len(values))
+            mean, stddev = scales.input_mean[channels], scales.input_stddev[channels]
             if name in self.masked:
                 values = jnp.where(jnp.isnan(values), mean, values)
-            columns.append(
-                ((values - mean) / stddev).astype(self.precision).reshape(len(values), -1)
-            )
-            first += len(values)
-        return jnp.concatenate([*columns, world.graph.grid_nodes.T.astype(self.precision)]).T
+            normalised = ((values - mean) / stddev).astype(self.precision)
+            columns.append(normalised.reshape(len(values), -1))
+        positions = static_inputs.graph.grid_nodes.T.astype(self.precision)
+        return jnp.concatenate([*columns, positions]).T
 
-    def _transform(self, method: Callable[..., Any]) -> hk.Transformed:
+    def _transform(self, method: Callable[..., PyTree]) -> hk.Transformed:
         sizes = len(self.task.inputs) + NODE_FEATURES, len(self.task.outputs)
         return hk.without_apply_rng(
             hk.transform(lambda *a: method(GraphCast(self.architecture, *sizes, self.schedule), *a))
         )
+
+
+def member_key(seed: int, member: int, start: TimeLike) -> PRNGKeyArray:
+    """The key with which `Stepper.rollout` gives this member of a forecast from `start`."""
+    seconds = parse_time(start).astype("datetime64[s]").astype(np.int64)
+    entropy = [int(part) % 2**64 for part in (seed, member, seconds)]  # none may be negative
+    words = np.random.SeedSequence(np.array(entropy, np.uint64).view(np.uint32)).generate_state(2)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def step_key(key: PRNGKeyArray | None, step: ArrayLike) -> PRNGKeyArray | None:
+    """The key of one step, counted from 0, in the rollout that has `key`."""
+    return None if key is None else jax.random.fold_in(key, step)

@@ -20,13 +20,14 @@ class Channel(NamedTuple):
 
 
 class Task(BaseModel):
-    """Each input variable is a target, a static field, or a forcing that follows from the time."""
+    """Each input variable is a target, a static field, or a forcing, computed or given."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     input_variables: tuple[str, ...] = Field(min_length=1)
     target_variables: tuple[str, ...] = Field(min_length=1)
     forcing_variables: tuple[str, ...] = ()  # also known at the time being predicted
+    given_forcings: tuple[str, ...] = ()  # the forcings that come from data or a function
     static_variables: tuple[str, ...] = ()
     upper_air_variables: tuple[str, ...] = ()  # those on `levels`
     levels: tuple[float, ...] = ()  # hPa
@@ -46,12 +47,16 @@ class Task(BaseModel):
     @model_validator(mode="after")
     def _can_roll_out(self) -> Self:
         targets, static = set(self.target_variables), set(self.static_variables)
+        given = set(self.given_forcings)
+        forcings = given | set(FORCINGS)
         faults = {
             "are inputs that nothing supplies after the first step": (
-                set(self.input_variables) - targets - static - set(FORCINGS)
+                set(self.input_variables) - targets - static - forcings
             ),
-            "are not forcings that follow from the time": set(self.forcing_variables) - {*FORCINGS},
-            "are known in advance, so cannot be targets": targets & {*static, *FORCINGS},
+            "are neither computed nor given forcings": set(self.forcing_variables) - forcings,
+            "are known in advance, so cannot be targets": targets & (static | forcings),
+            "are computed or static, so cannot be given": given & {*static, *FORCINGS},
+            "are given but not read": given - {*self.input_variables, *self.forcing_variables},
             "are static but not inputs": static - set(self.input_variables),
             "are on levels but not targets": set(self.upper_air_variables) - targets,
             "need at least one level": set() if self.levels else set(self.upper_air_variables),

@@ -76,7 +76,7 @@ def flip_a_bit(content):
         (lambda content: safetensors.numpy.save({"w": np.ones(3)}), "another program"),
         (
             lambda content: safetensors.numpy.save(
-                {}, {native.HEADER: json.dumps({"format_version": 2, "written_by": "9.0"})}
+                {}, {native.HEADER: json.dumps({"format_version": 3, "written_by": "9.0"})}
             ),
             "needs graphcast-lite 9.0",
         ),

@@ -178,7 +178,8 @@ def _obstacles(model: ModelFile) -> list[str]:
         obstacles.append(f"a time step of {model.task.time_step} (it is always 6h)")
     if any(level % 1 for level in model.task.levels):
         obstacles.append("levels that are not whole hPa")
-    return obstacles + [f"the holes in {name}" for name in model.nan_mask]
+    obstacles += [f"the given forcing {name}" for name in model.task.given_forcings]
+    return obstacles + [f"the points where {name} is missing" for name in model.nan_mask]
 
 
 def _grid(resolution: float) -> dict[str, np.ndarray]:

@@ -19,7 +19,8 @@ from graphcast_lite.model.task import Task
 from graphcast_lite.network import Architecture
 from graphcast_lite.weather.writing.paths import atomic_write
 
-FORMAT_VERSION = 1
+# Format 2 added fields to the config. Their defaults are what format 1 meant.
+FORMAT_VERSION = 2
 HEADER = "graphcast-lite"
 MODEL_FILE = "model.safetensors"  # its name in a run folder
 
