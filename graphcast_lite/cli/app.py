@@ -1,19 +1,21 @@
 """The `graphcast-lite` program."""
 
 import logging
-import signal
 import sys
+from contextlib import nullcontext
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from graphcast_lite import __version__
+from graphcast_lite.cli.interrupts import prompt_interrupts
 from graphcast_lite.errors import GraphCastError
 
 COMMANDS = (
-    *("demo", "forecast", "train", "evaluate", "inspect"),
-    *("prepare", "export", "plot", "mesh", "sensitivity"),
+    *("demo", "forecast", "extract", "tracks", "train", "evaluate", "inspect"),
+    *("prepare", "export", "plot", "mesh", "sensitivity", "benchmark"),
 )
 
 app = typer.Typer(
@@ -24,6 +26,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for name in COMMANDS:
+    if not find_spec(f"graphcast_lite.cli.commands.{name}"):
+        continue
     app.command(name)(getattr(import_module(f"graphcast_lite.cli.commands.{name}"), name))
 
 
@@ -38,20 +42,26 @@ def program(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command. A user's mistake ends with a message and status 1, not a traceback."""
+    """Run a command. A user's mistake ends with a message and status 1, not a traceback.
+
+    Args:
+        arguments: The command line. Without it, this is the program itself: it reads `sys.argv`,
+            and takes charge of Ctrl-C.
+    """
     log = logging.getLogger("graphcast_lite")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
     log.propagate = False
-    # Being killed politely unwinds like Ctrl-C, so unfinished files are closed and marked.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(arguments, prog_name="graphcast-lite")
+        with prompt_interrupts() if arguments is None else nullcontext():
+            app(arguments, prog_name="graphcast-lite")
     except (GraphCastError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        print("Error: Memory ran out. Free some, or give a lower --memory.", file=sys.stderr)
+        print(
+            "Error: Memory ran out. Close other programs, or ask for less at once.", file=sys.stderr
+        )
         sys.exit(1)

@@ -9,17 +9,17 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.base import tokenize
 
 from graphcast_lite import __version__
 from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.progress import progress
+from graphcast_lite.weather.atomic import disk_errors
 from graphcast_lite.weather.checks import list_times
 from graphcast_lite.weather.grid import Grid, is_global
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.reading import Inputs, as_list, open_inputs
-from graphcast_lite.weather.reading.files import is_store, walk
+from graphcast_lite.weather.reading.files import is_store
 from graphcast_lite.weather.reading.pieces import FORMAT, UNFINISHED, ZERO
 from graphcast_lite.weather.regrid import regrid
 from graphcast_lite.weather.selection import Selection, extent
@@ -33,7 +33,7 @@ from graphcast_lite.weather.times import (
     parse_time,
 )
 from graphcast_lite.weather.variables import VARIABLES, canonical_name
-from graphcast_lite.weather.writing import paths, zarr_store
+from graphcast_lite.weather.writing import fingerprint, paths, zarr_store
 
 log = logging.getLogger(__name__)
 
@@ -97,11 +97,11 @@ def prepare(
     }
     log.info(_summary(data))
 
-    target = paths.real_path(output)
-    draft = target.with_name(f"{target.name}.{UNFINISHED}")
-    _fill(draft, data, _begin(draft, data, inputs, overwrite), frames_a_block)
-    zarr_store.finish_store(draft, RECIPE, DONE)
-    paths.publish(draft, target, overwrite)
+    with paths.claim_output(output, overwrite) as target, disk_errors(target):
+        draft = target.with_name(f"{target.name}.{UNFINISHED}")
+        _fill(draft, data, _begin(draft, data, inputs, overwrite), frames_a_block)
+        zarr_store.finish_store(draft, RECIPE, DONE)
+        paths.publish(draft, target, overwrite)
     return Path(output)
 
 
@@ -209,15 +209,7 @@ def _begin(draft: Path, data: xr.Dataset, inputs: Inputs, overwrite: bool) -> in
 
 def _recipe(data: xr.Dataset, inputs: Inputs) -> str:
     """Changes with the options, and with any input file: no store is a mix of two requests."""
-    sources = [source for path in paths.local_paths(inputs) for source in walk(path)]
-    files = [
-        (str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns)
-        for source in sources
-        for file in sorted([source, *source.rglob("*")])
-        if file.is_file() and f".{UNFINISHED}" not in source.name
-    ]
-    labels = {name: coordinate.values for name, coordinate in data.coords.items()}
-    return tokenize(inputs, files, list(data), labels)
+    return f"{fingerprint([inputs, data.coords.to_dataset()])} {' '.join(map(str, data))}"
 
 
 def _fill(draft: Path, data: xr.Dataset, done: int, frames_a_block: int) -> None:

@@ -3,7 +3,6 @@
 import itertools
 import os
 import shutil
-import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ import xarray as xr
 
 from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.atomic import atomic_write, sync, write_lock
 from graphcast_lite.weather.reading.files import as_path, is_store, matches, walk
 from graphcast_lite.weather.reading.merging import series_of
 from graphcast_lite.weather.reading.pieces import UNFINISHED
@@ -60,15 +60,27 @@ def real_path(path: str | Path) -> Path:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[Path]:
-    """A scratch file that becomes `path` if all goes well. Several processes may race for it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
+def output_file(path: str | Path, overwrite: bool, inputs: object = ()) -> Iterator[Path]:
+    """Write a user's output: checked, by one run at a time, and in full or not at all.
+
+    Args:
+        path, overwrite, inputs: As for `check_output`.
+
+    Yields:
+        A scratch file to write, which becomes `path` if the block ends well.
+    """
+    with claim_output(path, overwrite, inputs) as target, atomic_write(target) as scratch:
         yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def claim_output(path: str | Path, overwrite: bool, inputs: object = ()) -> Iterator[Path]:
+    """`check_output`, then keep other runs from writing there. Yields the absolute path."""
+    check_output(path, overwrite, inputs)
+    target = real_path(path)
+    with write_lock(target):
+        check_output(path, overwrite)  # Another run may have finished since the first check.
+        yield target
 
 
 def claim_draft(path: Path, folder: bool) -> Path:
@@ -90,11 +102,14 @@ def publish(draft: Path, path: Path, overwrite: bool) -> None:
     except GraphCastError as error:
         raise GraphCastError(f"{error}\nThe finished result is in {draft}.") from None
     if path.exists() and (path.is_dir() or draft.is_dir()):
-        old = path.replace(claim_draft(path, path.is_dir()))
-        draft.replace(path)
-        remove(old)
+        aside = claim_draft(path, folder=True)  # Windows renames nothing onto a folder.
+        path.rename(aside / path.name)
+        draft.rename(path)
+        remove(aside)
     else:
+        sync(draft)
         draft.replace(path)
+    sync(path.parent)
 
 
 def remove(path: Path) -> None:
