@@ -28,8 +28,9 @@ class Card(BaseModel):
     description: str = ""
     license: str = ""
     training_period: str | None = None  # "1979-01-01T00:00/2017-12-31T18:00"
+    data_end: str | None = None  # the `data.end` of its training, which fine-tuning keeps
     start_hours: tuple[int, ...] | None = None  # the hours of day that it was trained to start at
-    variable_attrs: dict[str, dict[str, str]] = {}  # such as the units of a user's own variable
+    variable_attrs: dict[str, dict[str, str]] = {}  # CF attributes: units, cell_methods and so on
 
     def attributes(self, name: str) -> dict[str, str]:
         """The units and other CF attributes that a variable has in this model."""

@@ -1,27 +1,78 @@
 """The devices that JAX can use, and their memory."""
 
-from pathlib import Path
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 import jax
 import psutil
+
+OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def describe_devices() -> str:
+    """What JAX computes on, such as `the CPU (8 cores)` or `2 x NVIDIA H100`."""
+    devices = jax.devices()
+    if devices[0].platform == "cpu" and jax.process_count() == 1:
+        return f"the CPU ({cores()} core{'s' * (cores() > 1)})"
+    kind = "CPU" if devices[0].platform == "cpu" else devices[0].device_kind
+    return kind if len(devices) == 1 else f"{len(devices)} x {kind}"
+
+
+def unused_card_notice() -> str | None:
+    """What to tell a user who has an NVIDIA card that JAX cannot use, and has not turned it off."""
+    turned_off = jax.config.jax_platforms == "cpu"  # type: ignore[attr-defined]
+    hidden = os.getenv("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if jax.default_backend() != "cpu" or turned_off or hidden:
+        return None
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        cards = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    if not cards.strip():
+        return None
+    name, _, driver = cards.splitlines()[0].rpartition(", ")
+    return (
+        f"This machine has an NVIDIA card ({name}, driver {driver}), but JAX cannot use it, so the "
+        'CPU does the work. Install "graphcast-lite[cuda]", which needs Linux or WSL 2, driver 580 '
+        'and a Turing card or later, or "graphcast-lite[cuda12]" for an older driver or card.'
+    )
+
+
+def cores() -> int:
+    """How many processor cores this process may use."""
+    return len(os.sched_getaffinity(0)) if psutil.LINUX else os.cpu_count() or 1
 
 
 def device_memory(device: jax.Device) -> int:
     """The bytes that JAX may use on this device: on a CPU, as on a GPU, three quarters of all.
 
-    What is free changes from call to call, and with it would the schedule and the last bits.
+    Free memory would not do: it changes from call to call, and so would the schedule and the bits.
     """
-    return (device.memory_stats() or {}).get("bytes_limit") or _main_memory() * 3 // 4
+    return (device.memory_stats() or {}).get("bytes_limit") or main_memory() * 3 // 4
 
 
 def host_memory() -> int:
     """The bytes of main memory that are free."""
-    unused = _main_memory() - psutil.Process().memory_info().rss
+    unused = main_memory() - psutil.Process().memory_info().rss
     return min(psutil.virtual_memory().available, unused)
 
 
-def _main_memory() -> int:
-    """The machine's, or the container's if that is less."""
-    total, limit = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.is_file() else ""
-    return min(total, int(text)) if text.isdecimal() else total
+def main_memory() -> int:
+    """The machine's bytes of memory, or the limit of a container or batch job if that is less."""
+    limits = (file.read_text().strip() for file in _limit_files() if os.access(file, os.R_OK))
+    return min([psutil.virtual_memory().total, *(int(n) for n in limits if n.isdecimal())])
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of this process's cgroup and of each one above it, under cgroup v1 and v2."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.is_file() else ():
+        _, controllers, path = line.split(":", 2)
+        own = PurePosixPath(path.lstrip("/"))
+        for group in (own, *own.parents):
+            if not controllers:
+                yield CGROUP_ROOT / group / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield CGROUP_ROOT / "memory" / group / "memory.limit_in_bytes"
