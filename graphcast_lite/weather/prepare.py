@@ -214,7 +214,7 @@ def _recipe(data: xr.Dataset, inputs: Inputs) -> str:
 
 def _fill(draft: Path, data: xr.Dataset, done: int, frames_a_block: int) -> None:
     group, total = zarr_store.open_group(draft), data.sizes.get("time", 1)
-    arrays = {name: group[str(name)] for name in data}
+    arrays = zarr_store.open_arrays(draft, data)
 
     def copy(name: Any, times: slice) -> None:
         field = data.variables[name]

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from graphcast_lite.weather.reading.pieces import Unreadable
 
+# Section 2 of our messages starts with this. ecCodes takes its two zeros for "no local template".
+CREDIT_MARK = b"\0\0license: "
 _DAMAGED = "it is truncated or damaged. Download it again."
 
 

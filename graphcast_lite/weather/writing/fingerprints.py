@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -22,15 +23,17 @@ def fingerprint(inputs: object) -> str:
     Returns:
         32 hexadecimal digits. The order of the inputs does not matter.
     """
-    files = {
-        f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}"
-        for path in local_paths(inputs)
-        for source in walk(path)
-        if ".unfinished" not in source.name
-        for file in [source, *source.rglob("*")]
-        if file.is_file()
-    }
+    sources = {s for path in local_paths(inputs) for s in walk(path) if ".unfinished" not in s.name}
+    files = {line for source in sources for line in _files(source)}
     return _digest("\n".join(sorted({*files, *_other_inputs(inputs)})).encode(errors="replace"))
+
+
+def _files(source: Path) -> Iterator[str]:
+    """Descriptions of a file, or of the files in a store."""
+    inside = (Path(folder, name) for folder, _, names in os.walk(source) for name in names)
+    for file in inside if source.is_dir() else [source]:
+        status = file.stat()
+        yield f"{file.name} {status.st_size} {status.st_mtime_ns}"
 
 
 def _other_inputs(inputs: object) -> Iterator[str]:

@@ -95,6 +95,13 @@ def claim_draft(path: Path, folder: bool) -> Path:
     return draft
 
 
+def copy_of(draft: Path) -> Path:
+    """Where a draft is copied to, if it must be. A killed run's copy is removed."""
+    copy = draft.with_name(f"{draft.name}-copy")
+    remove(copy)
+    return copy
+
+
 def publish(draft: Path, path: Path, overwrite: bool) -> None:
     """Give a finished draft its name. What had that name goes only once the draft is in place."""
     try:

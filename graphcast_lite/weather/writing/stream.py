@@ -1,108 +1,142 @@
 """A forecast goes to disk while it is being computed, in memory that does not grow with it."""
 
 import itertools
+import json
 import logging
-import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from urllib.parse import quote
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from graphcast_lite import __version__
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather.forecasts import LEAD, run_coordinates
+from graphcast_lite.weather.atomic import atomic_write, disk_errors
 from graphcast_lite.weather.writing import paths
+from graphcast_lite.weather.writing.batches import as_blocks, write_behind
+from graphcast_lite.weather.writing.fingerprints import fingerprint
+from graphcast_lite.weather.writing.grib_keys import check_grib
+from graphcast_lite.weather.writing.journal import Entry, Journal, gathered_labels, whole_runs
 from graphcast_lite.weather.writing.layout import Block, whole_forecast
+from graphcast_lite.weather.writing.writer import Writer
 
 log = logging.getLogger(__name__)
 
-# A write has a fixed cost, so small steps wait for company, up to this size or this long.
-BATCH_BYTES = 8 * 2**20
-BATCH_SECONDS = 1.0
+Done = set[tuple[np.datetime64, int | None]]  # starts and members that an earlier run has written
+Pieces = Iterable[xr.Dataset]
 
+# Each writer is imported on demand: its library takes a while to load, and ecCodes is optional.
+NETCDF, ZARR, GRIB = "netcdf_file.NetCDFWriter", "zarr_store.ZarrWriter", "grib_file.GribWriter"
 FORMATS = {
-    ".nc": "netcdf",
-    ".nc4": "netcdf",
-    ".zarr": "zarr",
-    ".grib2": "grib",
-    ".grb2": "grib",
-    ".grib": "grib",
+    ".nc": NETCDF,
+    ".nc4": NETCDF,
+    ".zarr": ZARR,
+    ".grib2": GRIB,
+    ".grb2": GRIB,
+    ".grib": GRIB,
 }
 
 
-class Writer(Protocol):
-    def __init__(self, path: Path, whole: xr.Dataset) -> None: ...
-    def write(self, blocks: list[Block]) -> None: ...
-    def finish(self, extra: xr.Dataset) -> None: ...
-    def close(self) -> None: ...
+def check_writable(
+    path: str | Path,
+    variables: Iterable[str],
+    latitude: ArrayLike = (),
+    longitude: ArrayLike = (),
+    members: ArrayLike | None = None,
+    dims: Iterable[str] = (),
+) -> None:
+    """Refuse, before any slow work, what the format of `path` cannot hold.
 
-
-class Step(NamedTuple):
-    run: tuple[int, ...]
-    lead: int
-    fields: dict[str, np.ndarray]
-
-
-def check_writable(path: str | Path, variables: Iterable[str], **grid: Any) -> None:
-    """Refuse what the format of `path` cannot hold. `grid`: latitude, longitude, members."""
-    if _format(path) == "grib":
-        from graphcast_lite.weather.writing.grib import check_grib
-
-        check_grib(variables, **grid)
+    Args:
+        path: The output, whose suffix names the format.
+        variables, latitude, longitude, members, dims: Those of the forecast, as far as known.
+    """
+    if _format(path) == GRIB:
+        check_grib(variables, latitude, longitude, members, dims)
 
 
 def write_forecast(
-    pieces: Iterable[xr.Dataset],
+    pieces: Pieces | Callable[[Done], Pieces],
     path: str | Path,
     *,
     starts: ArrayLike,
     leads: ArrayLike,
     members: ArrayLike | None = None,
     overwrite: bool = False,
-    inputs: Any = (),
+    inputs: object = (),
+    job: Mapping[str, object] | None = None,
+    resume: bool = False,
+    convert: Callable[[Path, Path], None] | None = None,
 ) -> None:
-    """Write pieces of one member, start and lead each, in the format that the suffix names.
+    """Write a forecast piece by piece. It is PATH.unfinished until the last piece is in it.
 
-    The file is PATH.unfinished until the last piece is in it.
+    Args:
+        pieces: Datasets with one member, start and lead each, every run's leads in order. A start
+            that never comes is left out of the file. To resume, give a function that returns the
+            pieces of all runs but the (start, member) pairs that it is given.
+        path: The output. Its suffix names the format: .nc, .zarr or .grib2.
+        starts, leads, members: The labels of the whole. Daily values give their days as `leads`.
+        overwrite, inputs: As for `check_output`.
+        job: All else that decides the numbers, by name. Only a run with a job can be resumed.
+        resume: Keep the whole runs that a stopped run of the same job has written.
+        convert: For another format: writes the finished NetCDF file (first) to a path (second).
     """
-    kind = _format(path)
-    paths.check_output(path, overwrite, inputs)
-    target = paths.real_path(path)
-    pieces = iter(pieces)
-    first = [next(pieces)]
-    whole = whole_forecast(first[0], run_coordinates(starts, leads, members))
-    paths.check_room(target, whole.nbytes // (2 if kind == "grib" else 1))  # 16 bits, not 32
-    source_steps: dict[int, np.timedelta64] = {}
-    # Popped, so that nothing here keeps the first step alive.
-    steps = _locate(itertools.chain((first.pop() for _ in range(1)), pieces), whole, source_steps)
-    total = whole.valid_time.size * whole.sizes.get("number", 1)
+    module, _, name = (NETCDF if convert else _format(path)).partition(".")
+    kind: type[Writer] = getattr(import_module(f"{__package__}.{module}"), name)
+    starts, leads = np.atleast_1d(np.asarray(starts, "M8[ns]")), np.atleast_1d(leads)
+    members = None if members is None else np.atleast_1d(members)
+    if job is not None:
+        labels = {"starts": starts, "leads": leads, "members": members}
+        labelled = {name: fingerprint(xr.DataArray(values)) for name, values in labels.items()}
+        job = {**job, **labelled, "inputs": fingerprint(inputs), "version": __version__}
 
-    draft = paths.claim_draft(target, folder=kind == "zarr")
-    written: list[int] = []
-    try:
-        with closing(_writer(kind)(draft, whole)) as writer:
-            _write_behind(steps, writer, written)
-            if sum(written) != total:
-                raise GraphCastError("The forecast ended early.")
-            writer.finish(_source_steps(whole, source_steps))
-    except BaseException as error:
-        if written:
-            note = f"{sum(written)} of {total} steps were written, and can be read in {draft}."
-        else:
-            paths.remove(draft)
-            note = "Nothing was written."
-        if isinstance(error, GraphCastError):
-            raise GraphCastError(f"{error}\n{note}") from None
-        if isinstance(error, OSError):
-            raise GraphCastError(f"Stopped writing {path}: {error}.\n{note}") from error
-        log.warning(note)
-        raise
-    paths.publish(draft, target, overwrite)
+    def remaining(kept: list[Entry]) -> Iterator[xr.Dataset]:
+        done = {
+            (starts[e.run[-1]], None if members is None else int(members[e.run[0]])) for e in kept
+        }
+        return iter(pieces(done) if callable(pieces) else pieces)
+
+    with paths.claim_output(path, overwrite, inputs) as target:
+        journal = Journal.find(target, job) if resume and job is not None else None
+        kept = (
+            whole_runs(kind.intact(journal.draft, journal.entries), len(leads)) if journal else []
+        )
+        if resume:
+            count = len({entry.run for entry in kept})
+            log.info(f"Resuming, with {count:,} finished forecast{'s' * (count != 1)} kept.")
+        first = list(itertools.islice(rest := remaining(kept), 1))
+        if kept and not first:  # The layout comes from a piece, so the last run is repeated.
+            kept = whole_runs(kept[:-1], len(leads))
+            first = list(itertools.islice(rest := remaining(kept), 1))
+        if not first:
+            raise GraphCastError("There is nothing to write: no start gave a forecast.")
+        whole = whole_forecast(first[0], starts, leads, members)
+        late = first[0].coords.to_dataset().drop_vars(list(whole.coords), errors="ignore")
+        size = whole.nbytes * kind.BYTES_PER_VALUE // 4
+        paths.check_room(target, size - sum(entry.receipt.size for entry in kept))
+        # Popped, so that nothing here keeps the first step in memory.
+        blocks = as_blocks(itertools.chain((first.pop() for _ in range(1)), rest), whole)
+
+        with disk_errors(target):
+            draft = journal.draft if journal else paths.claim_draft(target, kind.IS_FOLDER)
+        journal = Journal(draft, job, kept)
+        steps = len(starts) * len(leads) * (1 if members is None else len(members))
+        with _reporting(journal, steps), disk_errors(target):
+            journal.save()
+            finished = _fill(kind(draft, whole, kept), blocks, journal, late, steps // len(starts))
+            if convert:
+                with atomic_write(target) as scratch:
+                    convert(finished, scratch)
+                    paths.check_output(target, overwrite)
+                _write_metadata(target, whole)
+        if not convert:
+            paths.publish(finished, target, overwrite)
+        for leftover in (finished, draft, journal.path):
+            paths.remove(leftover)
 
 
 def _format(path: str | Path) -> str:
@@ -112,78 +146,62 @@ def _format(path: str | Path) -> str:
     return FORMATS[suffix]
 
 
-def _writer(kind: str) -> type[Writer]:
-    """Imported on demand: each library takes a while to load, and ecCodes is optional."""
-    if kind == "grib":
-        from graphcast_lite.weather.writing.grib import GribWriter
+def _fill(
+    writer: Writer, blocks: Iterator[Block], journal: Journal, late: xr.Dataset, per_start: int
+) -> Path:
+    """Write `blocks`, finish with the `late` coordinates, and return the finished draft."""
 
-        return GribWriter
-    if kind == "zarr":
-        from graphcast_lite.weather.writing.zarr_store import ZarrWriter
+    def write(batch: list[Block]) -> None:
+        journal.add(list(map(Entry.of, batch, writer.write(batch))))
 
-        return ZarrWriter
-    from graphcast_lite.weather.writing.netcdf import NetCDFWriter
-
-    return NetCDFWriter
-
-
-def _locate(
-    pieces: Iterator[xr.Dataset], whole: xr.Dataset, source_steps: dict[int, np.timedelta64]
-) -> Iterator[Step]:
-    """Each piece's place in the whole. Notes in `source_steps` the starts that were forecasts."""
-    dims = [dim for dim in ("number", "time", LEAD) if dim in whole.dims]
-    places = {dim: whole.indexes[dim] for dim in dims}
-    for piece in pieces:
-        variables = piece.variables
-        *run, lead = (places[dim].get_loc(variables[dim].values[0]) for dim in dims)
-        if "source_step" in variables:
-            source_steps[run[-1]] = variables["source_step"].values[0]
-        fields = {str(name): variables[name].values[(0,) * len(run)] for name in whole.data_vars}
-        yield Step(tuple(run), lead, fields)
+    with closing(writer):
+        write_behind(blocks, write)
+        starts = sorted({entry.run[-1] for entry in journal.entries})
+        if journal.steps != len(starts) * per_start:
+            raise GraphCastError("The forecast ended early.")
+        labels = gathered_labels(journal.entries, writer.whole, late).isel(
+            time=starts, missing_dims="ignore"
+        )
+        if len(starts) < writer.whole.sizes["time"]:
+            writer = writer.without_skipped_starts(journal.entries)
+        with closing(writer):
+            writer.finish(labels)
+    return writer.path
 
 
-def _write_behind(steps: Iterator[Step], writer: Writer, written: list[int]) -> None:
-    """Write one batch in a second thread while the next is computed. Counts into `written`."""
-
-    def write(batch: list[Step]) -> None:
-        writer.write(list(_blocks(batch)))
-        written.append(len(batch))
-
-    batch: list[Step] = []
-    size, due = 0, 0.0
-    busy: Future | None = None
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            for step in steps:
-                batch.append(step)
-                size += sum(values.nbytes for values in step.fields.values())
-                if size >= BATCH_BYTES or time.monotonic() >= due:
-                    if busy:
-                        busy.result()
-                    ready, batch, size, due = batch, [], 0, time.monotonic() + BATCH_SECONDS
-                    busy = thread.submit(write, ready)
-        finally:  # Whatever stopped the forecast, the steps before it are worth keeping.
-            if busy:
-                busy.result()
-            if batch:
-                thread.submit(write, batch).result()
+@contextmanager
+def _reporting(journal: Journal, steps: int) -> Iterator[None]:
+    """If the block fails, say what is left on the disk."""
+    try:
+        yield
+    except BaseException as error:
+        paths.remove(paths.copy_of(journal.draft))
+        if journal.entries:
+            count = f"{journal.steps} of {steps} steps"
+            note = f"{count} were written, and can be read in {journal.draft}."
+            if journal.job is not None:
+                note += " To continue, run it again with --resume."
+        else:
+            paths.remove(journal.draft)
+            paths.remove(journal.path)
+            note = "Nothing was written."
+        if isinstance(error, GraphCastError):
+            raise GraphCastError(f"{error}\n{note}") from error.__cause__
+        log.warning(note)
+        raise
 
 
-def _blocks(batch: list[Step]) -> Iterator[Block]:
-    runs = defaultdict(list)
-    for step in batch:
-        runs[step.run].append(step)
-    for run, steps in runs.items():
-        fields = steps[0].fields
-        if len(steps) > 1:
-            fields = {name: np.concatenate([s.fields[name] for s in steps]) for name in fields}
-        yield Block(run, slice(steps[0].lead, steps[-1].lead + 1), fields)
-
-
-def _source_steps(whole: xr.Dataset, known: dict[int, np.timedelta64]) -> xr.Dataset:
-    if not known:
-        return xr.Dataset()
-    steps = np.zeros(whole.sizes["time"], "timedelta64[ns]")
-    steps[list(known)] = list(known.values())
-    coords = run_coordinates(whole.time, whole[LEAD], source_steps=steps)
-    return xr.Dataset(coords={"source_step": coords["source_step"]})
+def _write_metadata(table: Path, whole: xr.Dataset) -> None:
+    """CSV has no place for a credit, so it goes beside the table, in W3C's CSVW form."""
+    path = table.with_name(f"{table.name}-metadata.json")
+    if "license" not in whole.attrs:
+        path.unlink(missing_ok=True)
+        return
+    metadata = {
+        "@context": "http://www.w3.org/ns/csvw",
+        "url": quote(table.name),
+        "dc:source": whole.attrs.get("source", ""),
+        "dc:rights": whole.attrs["license"],
+    }
+    with atomic_write(path) as scratch:
+        scratch.write_text(json.dumps(metadata, indent=2) + "\n")

@@ -6,7 +6,7 @@ import pytest
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.selection import Selection
-from graphcast_lite.weather.writing import check_writable, grib
+from graphcast_lite.weather.writing import check_writable, grib_file, grib_keys
 from tests.weather.made_forecasts import made_forecast, write
 
 # What ecCodes' own tables call each: short name, kind of level, units.
@@ -19,6 +19,14 @@ EXPECTED = {
     "vorticity": ("vo", "isobaricInhPa", "s**-1"),
     "divergence": ("d", "isobaricInhPa", "s**-1"),
     "geopotential": ("z", "isobaricInhPa", "m**2 s**-2"),
+    "geopotential_height": ("gh", "isobaricInhPa", "gpm"),
+    "relative_humidity": ("r", "isobaricInhPa", "%"),
+    "dewpoint_temperature": ("dpt", "isobaricInhPa", "K"),
+    "wind_direction": ("wdir", "isobaricInhPa", "Degree true"),
+    "wind_speed": ("ws", "isobaricInhPa", "m s**-1"),
+    "2m_relative_humidity": ("2r", "heightAboveGround", "%"),
+    "10m_wind_direction": ("10wdir", "heightAboveGround", "Degree true"),
+    "10m_wind_speed": ("10si", "heightAboveGround", "m s**-1"),
     "2m_temperature": ("2t", "heightAboveGround", "K"),
     "2m_dewpoint_temperature": ("2d", "heightAboveGround", "K"),
     "10m_u_component_of_wind": ("10u", "heightAboveGround", "m s**-1"),
@@ -41,7 +49,7 @@ def messages(path, *keys):
 
 
 def test_eccodes_names_every_parameter(tmp_path):
-    assert set(grib.PARAMETERS) <= set(EXPECTED)
+    assert set(grib_keys.PARAMETERS) <= set(EXPECTED)
     upper_air = {name: 1 for name, (_, kind, _) in EXPECTED.items() if kind == "isobaricInhPa"}
     surface = {name: 1 for name in EXPECTED if name not in upper_air}
     forecast = made_forecast(1, 1, surface=surface, upper_air=upper_air, level=[500])
@@ -81,6 +89,7 @@ def test_every_value_is_at_its_place_and_time(tmp_path, members, region):
     [
         (["temperature", "pollen"], {}, "no GRIB 2 parameter for pollen"),
         (["temperature"], {"latitude": [0, 10, 30]}, "evenly spaced"),
+        (["temperature"], {"dims": ["time", "site"]}, "no place for `site`"),
         (["temperature"], {"members": range(300)}, "members from 0 to 253"),
     ],
 )
@@ -102,15 +111,31 @@ def test_steps_shorter_than_the_precipitation_window(tmp_path):
     ]
 
 
+def test_precipitation_since_the_start_has_that_window(tmp_path):
+    forecast = made_forecast(1, 2, surface={"total_precipitation_since_start": 0.01}, upper_air={})
+    found = list(messages(write(forecast, tmp_path / "a.grib2"), "stepRange", "average"))
+    assert [message["stepRange"][0] for message in found] == ["0-6", "0-12"]
+    assert found[0]["average"][0] == pytest.approx(10, rel=0.05)
+
+
+def test_the_credit_is_in_every_message_and_changes_no_value(tmp_path):
+    forecast, credit = made_forecast(1, 1), "Data: Météo-Exemple, CC BY 4.0"
+    plain = write(forecast, tmp_path / "a.grib2")
+    credited = write(forecast.assign_attrs(license=credit), tmp_path / "b.grib2")
+    assert credited.read_bytes().count(credit.encode()) == 7
+    keys = ("shortName", "level", "stepRange", "values")
+    np.testing.assert_equal(list(messages(credited, *keys)), list(messages(plain, *keys)))
+
+
 def test_a_full_disk_leaves_whole_steps(tmp_path, monkeypatch):
-    encode, left = grib._Message.encode, iter(range(10))  # a step of 7 maps, and 3 more
+    encode, left = grib_file._Message.encode, iter(range(10))  # a step of 7 maps, and 3 more
 
     def until_full(*arguments):
         if next(left, None) is None:
             raise OSError(28, "No space left on device")
         return encode(*arguments)
 
-    monkeypatch.setattr(grib._Message, "encode", until_full)
-    with pytest.raises(GraphCastError, match=r"No space left on device.\n1 of 2 steps"):
+    monkeypatch.setattr(grib_file._Message, "encode", until_full)
+    with pytest.raises(GraphCastError, match=r"No space left on device.*\n1 of 2 steps"):
         write(made_forecast(1, 2), tmp_path / "a.grib2")
     assert len(list(messages(tmp_path / "a.grib2.unfinished", "shortName"))) == 7

@@ -13,7 +13,7 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.forecasts import LEAD, open_forecast
-from graphcast_lite.weather.writing import layout, stream
+from graphcast_lite.weather.writing import batches, layout, stream
 from tests.weather.made_forecasts import STEP, made_forecast, pieces_of, write
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:numpy.ndarray size changed")
@@ -69,14 +69,14 @@ def test_the_file_equals_the_forecast(path, options, order):
 
 
 def test_batches_need_not_line_up_with_chunks(path, monkeypatch):
-    monkeypatch.setattr(stream, "BATCH_BYTES", 6000)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 6000)
     monkeypatch.setattr(layout, "CHUNK_BYTES", 1500)
     forecast = made_forecast(leads=7)
     xr.testing.assert_equal(load(write(forecast, path)), forecast)
 
 
 def test_written_steps_are_let_go(path, monkeypatch):
-    monkeypatch.setattr(stream, "BATCH_BYTES", 1)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
     forecast, arrays = made_forecast(1, 6), []
 
     def pieces():
@@ -158,7 +158,7 @@ def run_python(code, path):
     start = """
 import os, resource, sys, time
 import numpy as np
-from graphcast_lite.weather.writing import stream
+from graphcast_lite.weather.writing import batches, journal
 from tests.weather.made_forecasts import *
 path = sys.argv[1]
 """
@@ -169,13 +169,13 @@ path = sys.argv[1]
 @pytest.mark.slow
 def test_a_kill_leaves_the_earlier_steps(path):
     code = """
-stream.BATCH_BYTES = 1
+batches.BATCH_BYTES = 1
 forecast = made_forecast(1, 5)
-write_behind, counts = stream._write_behind, []
-stream._write_behind = lambda *given: counts.append(given[-1]) or write_behind(*given)
+add, added = journal.Journal.add, []
+journal.Journal.add = lambda self, entries: add(self, entries) or added.extend(entries)
 def pieces():
     yield from list(pieces_of(forecast))[:3]
-    while sum(counts[0]) < 3:
+    while len(added) < 3:
         time.sleep(0.01)
     os.kill(os.getpid(), 9)
 write(forecast, path, pieces())
@@ -188,12 +188,12 @@ write(forecast, path, pieces())
 @pytest.mark.skipif(sys.platform != "linux", reason="reserves room with posix_fallocate")
 def test_running_out_of_room_leaves_a_readable_netcdf_file(tmp_path):
     code = """
-stream.BATCH_BYTES = 1
+batches.BATCH_BYTES = 1
 resource.setrlimit(resource.RLIMIT_FSIZE, (15_000_000, 15_000_000))
 write(made_forecast(1, 20, latitude=np.arange(-90, 91), longitude=np.arange(360)), path)
 """
     message = run_python(code, tmp_path / "out.nc").stderr.splitlines()[-2:]
-    assert "Stopped writing" in message[0]
+    assert "Cannot write" in message[0]
     steps = int(message[1].split()[0])
     assert 0 < steps < 20
     forecast = made_forecast(1, 20, latitude=np.arange(-90, 91), longitude=np.arange(360))

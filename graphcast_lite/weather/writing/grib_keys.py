@@ -1,8 +1,7 @@
-"""GRIB 2: one message for each map, described with WMO's tables alone."""
+"""How WMO's GRIB 2 tables describe a forecast's fields, as ecCodes keys."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.forecasts import LEAD, accumulation_window
 from graphcast_lite.weather.reading.grib import OUR_KEYS
 from graphcast_lite.weather.times import HOUR
-from graphcast_lite.weather.writing.layout import Block
 
 # Kinds of surface (code table 4.5), and a height in metres where the kind takes one.
 GROUND, SEA_LEVEL, PRESSURE, ABOVE_GROUND = 1, 101, 100, 103
@@ -28,6 +26,14 @@ PARAMETERS: dict[str, tuple[int, ...]] = {
     "vorticity": (0, 2, 12, PRESSURE),
     "divergence": (0, 2, 13, PRESSURE),
     "geopotential": (0, 3, 4, PRESSURE),
+    "geopotential_height": (0, 3, 5, PRESSURE),
+    "relative_humidity": (0, 1, 1, PRESSURE),
+    "dewpoint_temperature": (0, 0, 6, PRESSURE),
+    "wind_direction": (0, 2, 0, PRESSURE),
+    "wind_speed": (0, 2, 1, PRESSURE),
+    "2m_relative_humidity": (0, 1, 1, ABOVE_GROUND, 2),
+    "10m_wind_direction": (0, 2, 0, ABOVE_GROUND, 10),
+    "10m_wind_speed": (0, 2, 1, ABOVE_GROUND, 10),
     "2m_temperature": (0, 0, 0, ABOVE_GROUND, 2),
     "2m_dewpoint_temperature": (0, 0, 6, ABOVE_GROUND, 2),
     "10m_u_component_of_wind": (0, 2, 2, ABOVE_GROUND, 10),
@@ -38,9 +44,8 @@ PARAMETERS: dict[str, tuple[int, ...]] = {
     "sea_surface_temperature": (10, 3, 0, GROUND),
 }
 PRECIPITATION = (0, 1, 52, GROUND)  # a rate, accumulated: kg/m2, which is mm of water
-MM_PER_M = 1000
-BITS = 16
-MISSING = 1e30
+SINCE_START = "total_precipitation_since_start"
+DIMENSIONS = ("number", "time", LEAD, "level", "latitude", "longitude")
 MOST_MEMBERS = 254  # The count has one byte, and 255 means missing.
 
 
@@ -49,10 +54,15 @@ def check_grib(
     latitude: ArrayLike = (),
     longitude: ArrayLike = (),
     members: ArrayLike | None = None,
+    dims: Iterable[str] = (),
 ) -> None:
-    """Refuse a forecast that GRIB 2 cannot describe."""
+    """Refuse a forecast that GRIB 2 cannot describe. The arguments are `check_writable`'s."""
     if find_spec("eccodes") is None:
         raise GraphCastError("Writing GRIB needs the `grib` extra: pip install cfgrib eccodes")
+    if others := [dim for dim in dims if dim not in DIMENSIONS]:
+        raise GraphCastError(
+            f"GRIB holds maps at each lead, and has no place for `{others[0]}`. Write .nc or .zarr."
+        )
     if unknown := [name for name in variables if _parameter(name) is None]:
         raise GraphCastError(
             f"There is no GRIB 2 parameter for {', '.join(unknown)}. "
@@ -68,91 +78,22 @@ def check_grib(
         )
 
 
-class GribWriter:
-    def __init__(self, path: Path, whole: xr.Dataset) -> None:
-        self.members = whole["number"].values if "number" in whole.dims else None
-        check_grib(map(str, whole.data_vars), whole.latitude, whole.longitude, self.members)
-        self.path, self.starts, self.leads = path, whole.time.values, whole[LEAD].values
-        self.levels = whole.level.values.tolist() if "level" in whole.dims else []
-        described = {name: _variable_keys(field) for name, field in whole.data_vars.items()}
-        # A new message costs ten times as much as filling a small one, so each is refilled.
-        self.messages = {name: _Message(keys) for name, keys in described.items()}
-
-    def write(self, blocks: list[Block]) -> None:
-        end = self.path.stat().st_size
-        try:
-            with self.path.open("ab") as file:
-                for block in blocks:
-                    file.writelines(self._messages(block))
-        except OSError:
-            with self.path.open("r+b") as file:
-                file.truncate(end)  # Half a message would stop readers short.
-            raise
-
-    def finish(self, extra: xr.Dataset) -> None:
-        """GRIB has no header to complete."""
-
-    def close(self) -> None:
-        while self.messages:
-            self.messages.popitem()[1].release()
-
-    def _messages(self, block: Block) -> Iterator[bytes]:
-        start = pd.Timestamp(self.starts[block.run[-1]])
-        run = {key: getattr(start, key) for key in ("year", "month", "day", "hour", "minute")}
-        if self.members is not None:
-            run["perturbationNumber"] = int(self.members[block.run[0]])
-        for step, lead in enumerate(self.leads[block.leads]):
-            for name, values in block.fields.items():
-                window = accumulation_window(name)
-                keys = {**run, **_time_keys(start, lead, window)}
-                message = self.messages[name]
-                if values.ndim == 3:
-                    yield message.encode(keys, values[step] * (MM_PER_M if window else 1))
-                    continue
-                for level, field in zip(self.levels, values[step], strict=True):
-                    yield message.encode(keys | _height_keys(round(100 * level)), field)
-
-
-class _Message:
-    """One of ecCodes' messages."""
-
-    def __init__(self, keys: dict[str, int]) -> None:
-        import eccodes
-
-        self.codes, self.handle = eccodes, eccodes.codes_grib_new_from_samples("GRIB2")
-        self.set(keys)
-        eccodes.codes_set(self.handle, "missingValue", MISSING)
-
-    def set(self, keys: dict[str, int]) -> None:
-        for key, value in keys.items():
-            self.codes.codes_set_long(self.handle, key, value)
-
-    def encode(self, keys: dict[str, int], field: np.ndarray) -> bytes:
-        values = field[::-1].astype(np.float64).ravel()
-        holes = np.isnan(values)
-        values[holes] = MISSING
-        if holes.any() != self.codes.codes_get_long(self.handle, "bitmapPresent"):
-            self.set({"bitmapPresent": int(holes.any())})
-        self.set({**keys, "bitsPerValue": BITS})  # A constant field will have set it to 0.
-        self.codes.codes_set_values(self.handle, values)
-        return self.codes.codes_get_message(self.handle)
-
-    def release(self) -> None:
-        self.codes.codes_release(self.handle)
+def _is_total(name: str) -> bool:
+    return name == SINCE_START or accumulation_window(name) is not None
 
 
 def _parameter(name: str) -> tuple[int, ...] | None:
-    return PRECIPITATION if accumulation_window(name) else PARAMETERS.get(name)
+    return PRECIPITATION if _is_total(name) else PARAMETERS.get(name)
 
 
-def _variable_keys(field: xr.DataArray) -> dict[str, int]:
+def variable_keys(field: xr.DataArray) -> dict[str, int]:
     """What all the messages of a variable share. ecCodes needs them in this order."""
     name = str(field.name)
     discipline, category, number, surface, *heights = _parameter(name) or ()
     if (surface == PRESSURE) != ("level" in field.dims):
         lacks = "lacks" if surface == PRESSURE else "cannot have"
         raise GraphCastError(f"For GRIB, {name} {lacks} pressure levels. Write .nc or .zarr.")
-    ensemble, total = "number" in field.dims, accumulation_window(name) is not None
+    ensemble, total = "number" in field.dims, _is_total(name)
     keys = {
         **OUR_KEYS,
         "tablesVersion": 21,
@@ -170,10 +111,10 @@ def _variable_keys(field: xr.DataArray) -> dict[str, int]:
         keys["numberOfForecastsInEnsemble"] = field.sizes["number"]
     if total:
         keys |= {"typeOfStatisticalProcessing": 1, "typeOfTimeIncrement": 2}  # a sum over lead
-    return keys | _height_keys(heights[0]) if heights else keys
+    return keys | height_keys(heights[0]) if heights else keys
 
 
-def _height_keys(height: int) -> dict[str, int]:
+def height_keys(height: int) -> dict[str, int]:
     """Metres above the ground, or a pressure level in Pa."""
     return {"scaleFactorOfFirstFixedSurface": 0, "scaledValueOfFirstFixedSurface": height}
 
@@ -197,9 +138,10 @@ def _grid_keys(latitude: np.ndarray, longitude: np.ndarray) -> dict[str, int]:
     }
 
 
-def _time_keys(
+def time_keys(
     start: pd.Timestamp, lead: np.timedelta64, window: np.timedelta64 | None
 ) -> dict[str, int]:
+    """The lead, and for a total the `window` that ends there."""
     code, unit = (0, np.timedelta64(1, "m")) if lead % HOUR else (1, HOUR)
     if window is None:
         return {"indicatorOfUnitOfTimeRange": code, "forecastTime": int(lead // unit)}
