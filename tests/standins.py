@@ -16,6 +16,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 from urllib.parse import unquote, urlsplit
 
@@ -40,10 +41,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         name = unquote(urlsplit(self.path).path)
+        self.server.last_request = self.path, self.headers
         path, fault = self.server.folder / name.lstrip("/"), self.server.next_fault(name)
         if isinstance(fault, int) or not path.is_file():
             self.server.log.append((name, 0))
-            return self.answer(fault if isinstance(fault, int) else 404, b"", {})
+            return self.answer(fault if isinstance(fault, int) else self.server.absent, b"", {})
         body, status = path.read_bytes(), 200
         md5 = hashlib.md5(body).digest()
         headers = {"ETag": f'"{md5.hex()}"'}
@@ -51,22 +53,31 @@ class Handler(BaseHTTPRequestHandler):
             headers["x-goog-hash"] = f"crc32c=AAAAAA==, md5={base64.b64encode(md5).decode()}"
         if self.server.ranges and "Range" in self.headers:
             first, last = self.headers["Range"].removeprefix("bytes=").split("-")
-            body = (
-                body[int(first) : int(last) + 1 if last else None] if first else body[-int(last) :]
+            part = (
+                slice(int(first), int(last) + 1 if last else None)
+                if first
+                else slice(-int(last), None)
             )
-            status = 206 if body else 416
+            start, stop, _ = part.indices(len(body))
+            headers["Content-Range"] = f"bytes {start}-{stop - 1}/{len(body)}"
+            body, status = body[part], 206 if start < stop else 416
         if fault == "corrupt":
             body = body[: len(body) // 2].ljust(len(body), b"?")
         self.server.log.append((name, len(body)))
         return self.answer(status, body, headers, cut=fault == "cut")
 
+    def do_HEAD(self):
+        """As S3 answers a question about a bucket in another region."""
+        self.answer(301, b"", {"x-amz-bucket-region": "eu-north-1"})
+
     def answer(self, status, body, headers, cut=False):
         self.send_response(status)
-        for key, value in {**headers, "Content-Length": len(body)}.items():
+        length = {"Content-Length": len(body)} if self.server.lengths else {}
+        for key, value in (headers | length).items():
             self.send_header(key, value)
         self.end_headers()
         self.wfile.write(body[: len(body) // 2] if cut else body)
-        self.close_connection = cut
+        self.close_connection = cut or not self.server.lengths
 
     def log_message(self, *_):
         pass
@@ -78,7 +89,8 @@ class Server(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Handler)
         self.folder, self.url = Path(folder), f"http://127.0.0.1:{self.server_port}"
-        self.checksums = self.ranges = True
+        self.checksums = self.ranges = self.lengths = True
+        self.absent = 404  # the status for a file that is not there
         self.log = []  # (path, bytes sent)
         self.faults = {}  # part of a path -> what its next requests meet: 503, "cut", "corrupt"
         self.lock = threading.Lock()
@@ -105,6 +117,13 @@ def stand_in(folder):
                 yield server
         finally:
             server.shutdown()
+
+
+def retry_at_once(monkeypatch, retries=2):
+    """Few tries, with no pauses between them."""
+    monkeypatch.setattr("graphcast_lite.weather.remote.RETRIES", retries)
+    monkeypatch.setattr("graphcast_lite.weather.remote.FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
 
 
 def parity_weather(last=None):
@@ -275,7 +294,7 @@ def publish_ifs(folder, weather):
         store(run - CYCLE, 6, [record(run - CYCLE, 6, "tp", None, rain, _total(193, 6))])
 
 
-def publish_gfs(folder, weather, rare_levels=(850,)):
+def publish_gfs(folder, weather, rare_levels=(850,), v17_since=pd.Timestamp.max):
     """As `publish_ifs`. `rare_levels` go in the pgrb2b file, as 125 hPa and others really do."""
 
     def record(run, description, field, keys):
@@ -285,6 +304,10 @@ def publish_gfs(folder, weather, rare_levels=(850,)):
     def store(run, kind, step, records):
         atmos = "atmos/" if run >= pd.Timestamp("2021-03-23") else ""
         name = f"gfs.{run:%Y%m%d/%H}/{atmos}gfs.t{run:%H}z.{kind}.0p25.f{step:03d}"
+        if run >= v17_since:
+            kind = {"pgrb2": "pres_a", "pgrb2b": "pres_b"}[kind]
+            name = f"gfs.{run:%Y%m%d/%H}/products/atmos/grib2/0p25/"
+            name += f"gfs.t{run:%H}z.{kind}.0p25.f{step:03d}.grib2"
         path = folder / FOLDERS["GFS"] / name
         _store(path, path.with_name(f"{path.name}.idx"), records)
 

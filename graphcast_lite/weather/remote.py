@@ -1,30 +1,24 @@
-"""Plain HTTPS that outlasts passing faults. Public buckets are read this way too: no account."""
+"""Reading from web servers and public buckets, over plain HTTPS: no credentials are looked for."""
 
 import base64
-import functools
-import hashlib
 import os
 import re
-import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import requests
+from obstore import exceptions
+from obstore.store import HTTPStore
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.progress import progress
-from graphcast_lite.weather.cache import cache_folder
-from graphcast_lite.weather.writing.paths import atomic_write
 
-if TYPE_CHECKING:
-    from zarr.abc.store import Store
-
-T = TypeVar("T")
-
-PAUSES = (0.5, 1, 2, 4, 8)  # seconds between tries
-TIMEOUT = (10, 60)  # seconds to connect, and of silence once connected
+RETRIES = 5
+FIRST_PAUSE = 0.5  # seconds; later ones are longer
+CONNECT_SECONDS, SILENCE_SECONDS = 10, 60
 CONNECTIONS = 8
 
 SERVERS = {
@@ -33,14 +27,22 @@ SERVERS = {
     "IFS": "https://storage.googleapis.com/ecmwf-open-data",
     "GFS": "https://noaa-gfs-bdp-pds.s3.amazonaws.com",
 }
+S3 = "https://s3.amazonaws.com"
 
 
 class NotFound(GraphCastError):
     """The server answered, and does not have it."""
 
 
-class PassingFault(Exception):
-    """Worth another try: a busy server, or bytes that arrived damaged."""
+class Forbidden(GraphCastError):
+    """The server answered 401 or 403. A bucket that may not be listed says so of absent keys."""
+
+
+class Damaged(GraphCastError):
+    """What arrived failed its check, at every try."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(*failure(url, "what arrived is damaged").args)
 
 
 def base_url(server: str) -> str:
@@ -49,9 +51,30 @@ def base_url(server: str) -> str:
 
 
 def https_url(url: str) -> str:
-    """Where a gs:// or s3:// object is served to the public. Other addresses are unchanged."""
-    url = re.sub(r"^gs://", "https://storage.googleapis.com/", url)
-    return re.sub(r"^s3://([^/]+)", r"https://\1.s3.amazonaws.com", url)
+    """Where a gs:// or s3:// object is served to the public. Web addresses are unchanged."""
+    scheme, _, rest = url.partition("://")
+    match scheme.lower():
+        case "http" | "https":
+            return url
+        case "gs" | "gcs":
+            return f"https://storage.googleapis.com/{rest}"
+        case "s3":
+            bucket, _, key = rest.partition("/")
+            if "." not in bucket:
+                return f"https://{bucket}.s3.amazonaws.com/{key}"
+            # Amazon's certificate does not cover a host name with more dots.
+            return f"https://s3.{_s3_region(bucket)}.amazonaws.com/{bucket}/{key}"
+    raise GraphCastError(f"Cannot fetch {shown(url)}. Give an http, https, gs or s3 address.")
+
+
+@lru_cache
+def _s3_region(bucket: str) -> str:
+    """Amazon names a bucket's region in every answer, even in a refusal."""
+    import requests  # slow to import
+
+    with explained(f"s3://{bucket}"):
+        reply = requests.head(f"{S3}/{bucket}", timeout=(CONNECT_SECONDS, SILENCE_SECONDS))
+    return reply.headers.get("x-amz-bucket-region", "us-east-1")
 
 
 def shown(url: str) -> str:
@@ -59,131 +82,111 @@ def shown(url: str) -> str:
     return unquote(re.sub(r"(?<=//)[^/]*@|\?.*", "", url))
 
 
-def fetch(
-    url: str, part: slice | None = None, check: Callable[[bytes], bool] | None = None
-) -> bytes:
-    """An object, or a slice of its bytes. What `check` rejects counts as damaged on the way."""
-
-    def read(response: requests.Response) -> bytes:
-        content = b"".join(_verified_chunks(response))
-        if part and response.status_code == 200:  # A simple mirror ignores Range.
-            content = content[part]
-        if check and not check(content):
-            raise PassingFault("what arrived is damaged")
-        return content
-
-    return _get(url, read, {"Range": _byte_range(part)} if part else {})
-
-
 def download(url: str) -> Path:
-    """A local copy of a user's remote file, fetched again only if the server's has changed."""
-    folder = cache_folder() / "downloads" / digest(url)
-    name = re.sub(r"[^\w.+-]|^\.", "_", unquote(urlsplit(url).path.rpartition("/")[2]))[-100:]
-    path, label = folder / (name or "download"), folder / ".version"
+    from graphcast_lite.weather import downloads
 
-    def read(response: requests.Response) -> Path:
-        version = response.headers.get("ETag") or response.headers.get("Last-Modified") or ""
-        if not (version and path.exists() and label.exists() and label.read_text() == version):
-            _save(response, path, None)
-            label.write_text(version)
-        return path
-
-    return _get(url, read, {})
+    return downloads.download(url)
 
 
-def download_once(url: str, path: Path, check: Callable[[Path], bool]) -> Path:
-    """Keep an object that never changes at `path`. Once it is there, no server is asked."""
-    if not path.exists():
-        _get(url, lambda response: _save(response, path, check), {})
-    return path
-
-
-def remote_store(url: str) -> "Store":
-    """A Zarr store on a server, for `xr.open_zarr(..., consolidated=True)`."""
-    from graphcast_lite.weather.remote_zarr import RemoteStore  # zarr is slow to import
+def remote_store(url: str) -> Any:
+    from graphcast_lite.weather.remote_zarr import RemoteStore
 
     return RemoteStore(url)
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def fetch(
+    url: str, part: slice | None = None, check: Callable[[bytes], bool] | None = None
+) -> bytes:
+    """Read a remote object into memory.
+
+    Args:
+        url: An http, https, gs or s3 address.
+        part: The bytes to read, if not all. It has a start, and may lack a stop.
+        check: Whether the bytes are whole. If not, they are fetched again.
+    """
+    server, path = locate(url)
+    options: Any = {}
+    if part:
+        options["range"] = (part.start, part.stop) if part.stop else {"offset": part.start}
+    for _ in range(1 + RETRIES):
+        with explained(url):
+            content = bytes(server.get(path, options=options).bytes())
+        if not check or check(content):
+            return content
+    raise Damaged(url)
 
 
-@functools.cache
-def _session(process: int) -> requests.Session:
+def locate(url: str) -> tuple[HTTPStore, str]:
+    """A client for the server of `url`, and the path on it."""
+    parts = urlsplit(https_url(url))
+    root = parts._replace(path="", fragment="").geturl()
+    return _client(root, RETRIES, os.getpid()), unquote(parts.path).strip("/")
+
+
+@lru_cache(maxsize=16)
+def _client(root: str, retries: int, process: int) -> HTTPStore:
     """One for each process: a forked one must not share its parent's connections."""
-    session = requests.Session()
-    session.headers["Accept-Encoding"] = "identity"  # Sizes and hashes are of the stored bytes.
-    return session
+    options: Any = {
+        "allow_http": True,
+        "connect_timeout": timedelta(seconds=CONNECT_SECONDS),
+        "read_timeout": timedelta(seconds=SILENCE_SECONDS),
+        "timeout": timedelta(days=1),  # A large chunk on a slow line is no fault.
+    }
+    login, _, _ = urlsplit(root).netloc.rpartition("@")
+    if login:
+        token = base64.b64encode(unquote(login).encode()).decode()
+        options["default_headers"] = {"Authorization": f"Basic {token}"}
+    if bundle := os.environ.get("REQUESTS_CA_BUNDLE"):
+        options["root_certificate"] = Path(bundle).read_bytes()
+    retry: Any = {
+        "max_retries": retries,
+        "retry_timeout": timedelta(days=1),
+        "backoff": {"init_backoff": timedelta(seconds=FIRST_PAUSE), "base": 3},
+    }
+    return HTTPStore(root.replace(f"{login}@", "", 1), client_options=options, retry_config=retry)
 
 
-def _get(url: str, read: Callable[[requests.Response], T], headers: dict[str, str]) -> T:
-    """Ask, and read the answer, until both succeed or the tries run out."""
-    for pause in (0, *PAUSES):
-        time.sleep(pause)
-        try:
-            session = _session(os.getpid())
-            with session.get(
-                https_url(url), headers=headers, stream=True, timeout=TIMEOUT
-            ) as reply:
-                _check_status(reply, url)
-                return read(reply)
-        except PassingFault as fault:
-            cause = str(fault)
-        except requests.exceptions.SSLError:
+@contextmanager
+def explained(url: str) -> Iterator[None]:
+    """Put obstore's and requests' errors in our words. Theirs show the whole address."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise refusal(url, 404) from None
+    except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError):
+        raise refusal(url, 403) from None
+    except exceptions.NotSupportedError:
+        raise GraphCastError(
+            f"Cannot fetch {shown(url)}: the server does not send parts of files. Download it."
+        ) from None
+    except (exceptions.BaseError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # the local disk's
+            raise
+        if status := re.search(r"(?:status code: |^)([45]\d\d) ", str(error)):
+            raise refusal(url, int(status[1])) from None
+        if re.search("certificate|SSL", str(error), re.IGNORECASE):
             cause = "no secure connection (behind a proxy, set REQUESTS_CA_BUNDLE)"
-        except (requests.ConnectionError, requests.Timeout):
-            cause = "the server cannot be reached"
-        except requests.exceptions.ChunkedEncodingError:
-            cause = "the connection was cut"
-        except requests.RequestException as error:  # Its own text would show the whole address.
-            raise GraphCastError(
-                f"Cannot fetch {shown(url)} ({type(error).__name__}). "
-                "Give an http, https, gs or s3 address."
-            ) from None
-    raise GraphCastError(
-        f"Cannot fetch {shown(url)}: {cause}, after {len(PAUSES) + 1} tries.\n"
+        else:
+            cause = "the server cannot be reached, or the connection was cut"
+        raise failure(url, cause) from None
+
+
+def refusal(url: str, status: int) -> GraphCastError:
+    """The error for an HTTP status."""
+    cause = f"the server answered {status}"
+    if status in (404, 410, 416):  # 416: the file ends before the part that was asked for
+        return NotFound(f"There is no {shown(url)}: {cause}. Check the address.")
+    if status in (401, 403):
+        return Forbidden(
+            f"Cannot fetch {shown(url)}: the server refused. Check the address. "
+            "Only public data, or a signed address, can be read."
+        )
+    return failure(url, cause)
+
+
+def failure(url: str, cause: str) -> GraphCastError:
+    """The error for a fault that several tries did not get past."""
+    return GraphCastError(
+        f"Cannot fetch {shown(url)}: {cause}.\n"
         "Check the connection and run the command again; finished downloads are kept."
     )
-
-
-def _check_status(response: requests.Response, url: str) -> None:
-    status = response.status_code
-    if status >= 400:
-        cause = f"the server answered {status} {response.reason}"
-        if status in (408, 429) or status >= 500:
-            raise PassingFault(cause)
-        if status in (404, 410, 416):  # 416: the file ends before the part that was asked for
-            raise NotFound(f"There is no {shown(url)}: {cause}. Check the address.")
-        raise GraphCastError(f"Cannot fetch {shown(url)}: {cause}. Only public data can be read.")
-
-
-def _verified_chunks(response: requests.Response) -> Iterator[bytes]:
-    """The body, held to the hash that the server states. `requests` holds it to the size."""
-    stated = re.search(r"md5=([^,\s]+)", response.headers.get("x-goog-hash", ""))
-    if response.status_code != 200 or "Content-Encoding" in response.headers:
-        stated = None  # It describes the whole object as stored.
-    md5 = hashlib.md5(usedforsecurity=False)
-    for chunk in response.iter_content(2**20):
-        if stated:
-            md5.update(chunk)
-        yield chunk
-    if stated and base64.b64encode(md5.digest()).decode() != stated[1]:
-        raise PassingFault("what arrived does not match the server's checksum")
-
-
-def _save(response: requests.Response, path: Path, check: Callable[[Path], bool] | None) -> None:
-    size = int(response.headers.get("Content-Length", 0)) or None
-    bar = progress(desc=path.name[:30], total=size, unit="B", unit_scale=True)
-    with atomic_write(path) as scratch, bar:
-        with scratch.open("wb") as file:
-            for chunk in _verified_chunks(response):
-                bar.update(file.write(chunk))
-        if check and not check(scratch):
-            raise PassingFault("what arrived is damaged")
-
-
-def _byte_range(part: slice) -> str:
-    if part.start < 0:
-        return f"bytes={part.start}"
-    return f"bytes={part.start}-{'' if part.stop is None else part.stop - 1}"

@@ -1,21 +1,28 @@
 """A read-only Zarr store on a web server. A failed request is an error, never a chunk of NaN."""
 
-import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 
-from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
-from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
+from zarr.abc.store import ByteRequest
+from zarr.core.buffer import Buffer, BufferPrototype
+from zarr.storage import ObjectStore
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather.remote import NotFound, fetch, shown
+from graphcast_lite.weather.remote import Forbidden, explained, locate, shown
+
+_METADATA = ("zarr.json", ".zmetadata", ".zgroup", ".zattrs", ".zarray")
 
 
-class RemoteStore(Store):
-    supports_writes = supports_deletes = supports_listing = False
+class RemoteStore(ObjectStore):
+    """The store at an http, https, gs or s3 address. It must have consolidated metadata."""
 
     def __init__(self, url: str) -> None:
-        super().__init__(read_only=True)
+        server, self.folder = locate(url)
+        super().__init__(server, read_only=True)
         self.url = url
+        self.readable: str | None = None  # a key that the server has sent
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return RemoteStore, (self.url,)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RemoteStore) and other.url == self.url
@@ -23,30 +30,27 @@ class RemoteStore(Store):
     def __repr__(self) -> str:
         return shown(self.url)
 
+    __str__ = __repr__
+
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        root, mark, query = self.url.partition("?")
-        url = f"{root.rstrip('/')}/{key}{mark}{query}"
         try:
-            content = await asyncio.to_thread(fetch, url, _as_slice(byte_range))
-        except NotFound:
-            return None  # Zarr leaves out chunks that hold nothing.
-        return prototype.buffer.from_bytes(content)
+            content = await self._get(key, prototype, byte_range)
+        except Forbidden:
+            # S3 says 403 for an absent key, but so does a server whose signature has expired.
+            if not key.endswith(_METADATA):
+                await self._get(self.readable or key, prototype, None)
+            return None
+        if content is not None and not self.readable:
+            self.readable = key
+        return content
 
-    async def get_partial_values(
-        self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]
-    ) -> list[Buffer | None]:
-        return await asyncio.gather(*(self.get(key, prototype, part) for key, part in key_ranges))
-
-    async def exists(self, key: str) -> bool:
-        return await self.get(key, default_buffer_prototype()) is not None
-
-    async def set(self, key: str, value: Buffer) -> None:
-        self._check_writable()
-
-    async def delete(self, key: str) -> None:
-        self._check_writable()
+    async def _get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None
+    ) -> Buffer | None:
+        with explained(f"{self}/{key}"):
+            return await super().get(f"{self.folder}/{key}".lstrip("/"), prototype, byte_range)
 
     def list_dir(self, prefix: str = "") -> AsyncIterator[str]:
         raise GraphCastError(
@@ -55,13 +59,3 @@ class RemoteStore(Store):
         )
 
     list = list_prefix = list_dir
-
-
-def _as_slice(request: ByteRequest | None) -> slice | None:
-    if request is None:
-        return None
-    if isinstance(request, RangeByteRequest):
-        return slice(request.start, request.end)
-    return slice(
-        request.offset if isinstance(request, OffsetByteRequest) else -request.suffix, None
-    )

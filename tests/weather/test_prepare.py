@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather import find_starts, open_weather, remote
+from graphcast_lite.weather import find_starts, open_weather
 from graphcast_lite.weather import prepare as module
 from graphcast_lite.weather.prepare import prepare
 from graphcast_lite.weather.sources.feeds import USUAL
@@ -91,7 +91,7 @@ def test_a_model_starts_the_same_from_a_source_and_from_its_prepared_copy(
 
 def test_a_download_resumes_where_it_stopped(weather, out, tmp_path, monkeypatch):
     monkeypatch.setattr(module, "BLOCK_BYTES", 1)
-    monkeypatch.setattr(remote, "PAUSES", ())
+    standins.retry_at_once(monkeypatch, 0)
     standins.publish_era5(tmp_path, weather)
     options = {"start": "2021-12-31T12", "end": "2022-01-01T18", "variables": "t,lsm"}
     with standins.stand_in(tmp_path) as server:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.formats.official import OFFICIAL, fetch_official
-from graphcast_lite.weather import find_starts, open_weather, remote
+from graphcast_lite.weather import find_starts, open_weather
 from graphcast_lite.weather.sources import feeds, gfs, ifs
 from graphcast_lite.weather.sources.feeds import RAIN, USUAL
 from tests import standins
@@ -25,13 +25,13 @@ def published(tmp_path_factory):
     standins.publish_weights(folder)
     standins.publish_era5(folder, standins.parity_weather())
     standins.publish_ifs(folder, recent)
-    standins.publish_gfs(folder, recent)
+    standins.publish_gfs(folder, recent, v17_since=LATEST)  # and GFS's change of layout
     return folder
 
 
 @pytest.fixture
 def server(published, tmp_path, monkeypatch):
-    monkeypatch.setattr(remote, "PAUSES", (0, 0))
+    standins.retry_at_once(monkeypatch)
     monkeypatch.setattr(feeds, "now", lambda: (LATEST + 2.5 * CYCLE).to_datetime64())
     monkeypatch.setenv("GRAPHCAST_LITE_CACHE", str(tmp_path))
     with standins.stand_in(published) as server:
@@ -70,11 +70,16 @@ def test_a_range_of_starts_works_again_offline(server, name):
 
 @pytest.mark.parametrize(
     ("name", "late"),
-    [("ifs", "20260512060000-0h-oper-fc.grib2"), ("gfs", "gfs.t06z.pgrb2b.0p25.f000.idx")],
+    [("ifs", "20260512060000-0h-oper-fc.grib2"), ("gfs", "gfs.t06z.pres_b.0p25.f000.grib2.idx")],
 )
 def test_a_run_that_is_still_arriving_is_passed_over(server, name, late):
     server.faults[late] = [404] * 99
     assert find_starts(name, NEEDS).times[0] == LATEST - CYCLE
+
+
+def test_a_mirror_that_refuses_what_it_lacks(server, monkeypatch):
+    server.absent = 403
+    assert find_starts("gfs", NEEDS).times[0] == LATEST
 
 
 def test_the_latest_run_is_at_an_hour_that_the_model_knows(server):
@@ -84,7 +89,7 @@ def test_the_latest_run_is_at_an_hour_that_the_model_knows(server):
 @pytest.mark.parametrize("fault", [503, "cut", "corrupt"])
 def test_faults_pass_or_leave_nothing_behind(server, tmp_path, fault):
     server.faults[".grib2"] = [fault] * 999
-    with pytest.raises(GraphCastError, match="after 3 tries"):
+    with pytest.raises(GraphCastError, match=r"503|was cut|damaged"):
         find_starts("ifs", NEEDS)
     assert not cached(tmp_path)
     server.faults = {".grib2": [fault] * 2, "20260512060000-0h-oper-fc.index": [fault]}
@@ -119,10 +124,10 @@ def test_all_that_a_feed_lacks_is_listed_before_any_download(server):
 
 
 def test_addresses_before_the_providers_changed_them(server):
-    assert ifs.files(pd.Timestamp("2026-05-11T18"), 6)[0][1].endswith(
+    assert ifs.layouts(pd.Timestamp("2026-05-11T18"), 6)[0][0][1].endswith(
         "/20260511/18z/ifs/0p25/scda/20260511180000-6h-scda-fc.index"
     )
-    assert gfs.files(pd.Timestamp("2021-03-22T18"), 0)[0][0].endswith(
+    assert gfs.layouts(pd.Timestamp("2021-03-22T18"), 0)[0][0][0].endswith(
         "/gfs.20210322/18/gfs.t18z.pgrb2.0p25.f000"
     )
 
@@ -184,7 +189,7 @@ def test_official_weights_are_fetched_once(server, parity, name):
 @pytest.mark.parametrize("checksums", [True, False])
 @pytest.mark.parametrize("part", [".npz", "mean_by_level", "land_sea_mask/0"])
 def test_corrupt_official_files_are_never_kept(server, tmp_path, parity, checksums, part):
-    server.checksums, server.faults[part] = checksums, ["corrupt"] * 3
+    server.checksums, server.faults[part] = checksums, ["corrupt"] * 4
     with pytest.raises(GraphCastError, match=r"damaged|checksum"):
         fetch_official("graphcast-small")
     server.faults.clear()

@@ -10,11 +10,11 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather import open_weather
+from graphcast_lite.weather.atomic import atomic_write
 from graphcast_lite.weather.cache import cache_folder
-from graphcast_lite.weather.remote import base_url, download_once
+from graphcast_lite.weather.remote import base_url
 from graphcast_lite.weather.sources.era5 import WEATHERBENCH, open_store
 from graphcast_lite.weather.sources.feeds import STATIC
-from graphcast_lite.weather.writing.paths import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -26,15 +26,18 @@ OFFICIAL = {
     "graphcast-operational": "GraphCast_operational - ERA5-HRES 1979-2021 - resolution 0.25"
     " - pressure levels 13 - mesh 2to6 - precipitation output only.npz",
 }
+CREDIT = "Google DeepMind, CC BY 4.0"
 STATISTICS_FILES = ("mean_by_level.nc", "stddev_by_level.nc", "diffs_stddev_by_level.nc")
 
 
 def fetch_official(name: str) -> tuple[Path, Path, Path]:
     """The checkpoint, the folder of statistics and the static fields, downloaded on first use."""
+    from graphcast_lite.weather.downloads import download_once  # pooch is slow to import
+
     folder = cache_folder() / "official"
     checkpoint, static = folder / f"{name}.npz", folder / "era5_static.nc"
     if not checkpoint.exists():
-        log.info(f"Downloading {name} (Google DeepMind, CC BY 4.0) to {folder}.")
+        log.info(f"Downloading {name} ({CREDIT}) to {folder}.")
     base = base_url("WEIGHTS")
     download_once(f"{base}/params/{quote(OFFICIAL[name])}", checkpoint, _is_checkpoint)
     for file in STATISTICS_FILES:

@@ -6,7 +6,7 @@ import xarray as xr
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.forecasts import accumulation_window
 from graphcast_lite.weather.needs import Needs
-from graphcast_lite.weather.remote import base_url, remote_store
+from graphcast_lite.weather.remote import base_url
 from graphcast_lite.weather.sources.feeds import LEVELS, STATIC
 from graphcast_lite.weather.times import HOUR, format_time, parse_time
 
@@ -54,10 +54,13 @@ def open_era5(
 
 
 def open_store(path: str) -> xr.Dataset:
+    """One of the stores above, lazily."""
+    from graphcast_lite.weather.remote_zarr import RemoteStore  # zarr is slow to import
+
     url = f"{base_url('ERA5')}/{path}"
     try:
         return xr.open_zarr(
-            remote_store(url), chunks=None, consolidated=True, zarr_format=2, decode_timedelta=False
+            RemoteStore(url), chunks=None, consolidated=True, zarr_format=2, decode_timedelta=False
         )
     except GraphCastError:
         raise

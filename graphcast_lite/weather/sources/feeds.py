@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,10 @@ from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.progress import progress
 from graphcast_lite.weather import remote
-from graphcast_lite.weather.cache import cache_folder
+from graphcast_lite.weather.atomic import atomic_write
+from graphcast_lite.weather.cache import cache_folder, digest
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.times import HOUR, format_time
-from graphcast_lite.weather.writing.paths import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ USUAL = Needs(
 )
 
 Field = tuple[str, float | None]  # our name, and the level in hPa if it has one
+Files = list[tuple[str, str]]  # addresses of GRIB files and their indexes, in the order to look in
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,8 @@ class Feed:
     """Where a provider keeps a run's files, and how to read its indexes."""
 
     name: str
-    # For a run and a step in hours: the (GRIB, index) addresses, in the order to look in.
-    files: Callable[[pd.Timestamp, int], list[tuple[str, str]]]
+    # For a run and a step in hours: each layout that its files may have, the likeliest first.
+    layouts: Callable[[pd.Timestamp, int], list[Files]]
     read_index: Callable[[str], dict[Field, slice]]
     advice: str  # for someone who asked for a run that is not there
 
@@ -138,46 +140,61 @@ def _orders(feed: Feed, needs: Needs, starts: Iterable[np.datetime64]) -> list[O
 
 def _download(feed: Feed, orders: list[Order]) -> list[Path]:
     paths = [_cache_path(feed, order) for order in orders]
-    # Every index is read first, so that nothing is fetched for a request that cannot be met.
-    plans = {
-        path: _locate(feed, order)
-        for path, order in progress(list(zip(paths, orders, strict=True)), desc="indexes")
-        if not path.exists()
-    }
-    size = sum(part.stop - part.start for plan in plans.values() for _, part in plan if part.stop)
-    if plans:
-        log.info(f"Downloading {format_size(size)} of {feed.name} data.")
-    with (
-        ThreadPoolExecutor(remote.CONNECTIONS) as threads,
-        progress(desc=feed.name, total=size, unit="B", unit_scale=True) as bar,
-    ):
-        for path, plan in plans.items():
-            with atomic_write(path) as scratch, scratch.open("wb") as file:
-                for message in threads.map(_fetch_message, plan):
-                    bar.update(file.write(message))
+    # Requests run in threads, which leaves this one free to take Ctrl-C.
+    threads = ThreadPoolExecutor(remote.CONNECTIONS)
+    try:
+        # Every index is read first, so that nothing is fetched for a request that cannot be met.
+        plans = {
+            path: threads.submit(_locate, feed, order).result()
+            for path, order in progress(list(zip(paths, orders, strict=True)), desc="indexes")
+            if not path.exists()
+        }
+        parts = [part for plan in plans.values() for _, part in plan]
+        size = sum(part.stop - part.start for part in parts if part.stop)
+        if plans:
+            log.info(f"Downloading {format_size(size)} of {feed.name} data.")
+        with progress(desc=feed.name, total=size, unit="B", unit_scale=True) as bar:
+            for path, plan in plans.items():
+                with atomic_write(path) as scratch, scratch.open("wb") as file:
+                    for message in threads.map(_fetch_message, plan):
+                        bar.update(file.write(message))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
     return paths
 
 
 def _cache_path(feed: Feed, order: Order) -> Path:
-    name = f"{order.run:%Y%m%d%H}-{order.step}h-{remote.digest(repr(order.fields))}.grib2"
+    name = f"{order.run:%Y%m%d%H}-{order.step}h-{digest(repr(order.fields))}.grib2"
     return cache_folder() / feed.name / name
 
 
 def _locate(feed: Feed, order: Order) -> list[tuple[str, slice]]:
-    """The file and the bytes of each field."""
+    """The file and the bytes of each field, in the first layout that the server has."""
+    absent = []
+    for files in feed.layouts(order.run, order.step):
+        try:
+            return _locate_in(files, feed, order)
+        except (remote.NotFound, remote.Forbidden) as error:
+            absent.append(error)
+    if isinstance(absent[0], remote.Forbidden):
+        raise remote.NotFound(f"{absent[0]}\n{feed.advice}")
+    raise absent[0]
+
+
+def _locate_in(files: Files, feed: Feed, order: Order) -> list[tuple[str, slice]]:
     run = f"{order.run:%Y-%m-%dT%H:%M}"
     found: dict[Field, tuple[str, slice]] = {}
-    for url, index_url in feed.files(order.run, order.step):
+    for url, index_url in files:
         try:
-            index = feed.read_index(remote.fetch(index_url).decode())
+            index = feed.read_index(
+                remote.fetch(index_url, check=partial(_is_index, feed)).decode()
+            )
         except remote.NotFound:
             raise remote.NotFound(
                 f"The {feed.name} run of {run} is not there ({remote.shown(index_url)}).\n"
                 f"{feed.advice}"
             ) from None
-        except GraphCastError:
-            raise
-        except (ValueError, LookupError, TypeError):
+        except remote.Damaged:
             raise Lacking(
                 f"Cannot read the index {remote.shown(index_url)}. Try again later."
             ) from None
@@ -198,6 +215,14 @@ def _listed(fields: list[Field]) -> str:
         levels = ", ".join(f"{level:g}" for other, level in fields if other == name and level)
         groups.setdefault(levels and f" at {levels} hPa", []).append(name)
     return "\n".join(f"  {', '.join(names)}{levels}" for levels, names in groups.items())
+
+
+def _is_index(feed: Feed, content: bytes) -> bool:
+    try:
+        feed.read_index(content.decode())
+    except (ValueError, LookupError, TypeError):
+        return False
+    return True
 
 
 def _fetch_message(place: tuple[str, slice]) -> bytes:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pandas as pd
 
 from graphcast_lite.weather.remote import base_url
-from graphcast_lite.weather.sources.feeds import RAIN, Feed, Field
+from graphcast_lite.weather.sources.feeds import RAIN, Feed, Field, Files
 
 ATMOS_SINCE = pd.Timestamp("2021-03-23")
 UPPER_AIR = {
@@ -29,11 +29,16 @@ SURFACE = {
 }
 
 
-def files(run: pd.Timestamp, step: int) -> list[tuple[str, str]]:
-    """The main file, then the one with the rarer levels (125, 175, 225, 775, 825, 875 hPa)."""
-    folder = f"{base_url('GFS')}/gfs.{run:%Y%m%d/%H}{'/atmos' if run >= ATMOS_SINCE else ''}"
-    urls = [f"{folder}/gfs.t{run:%H}z.{kind}.0p25.f{step:03d}" for kind in ("pgrb2", "pgrb2b")]
-    return [(url, f"{url}.idx") for url in urls]
+def layouts(run: pd.Timestamp, step: int) -> list[Files]:
+    """GFS v16's and v17's. Each has a main file, and one with the rarer levels, such as 125 hPa."""
+    folder, cycle = f"{base_url('GFS')}/gfs.{run:%Y%m%d/%H}", f"gfs.t{run:%H}z"
+    atmos = f"{folder}/atmos" if run >= ATMOS_SINCE else folder
+    v16 = [f"{atmos}/{cycle}.{kind}.0p25.f{step:03d}" for kind in ("pgrb2", "pgrb2b")]
+    v17 = [
+        f"{folder}/products/atmos/grib2/0p25/{cycle}.{kind}.0p25.f{step:03d}.grib2"
+        for kind in ("pres_a", "pres_b")
+    ]
+    return [[(url, f"{url}.idx") for url in urls] for urls in (v16, v17)]
 
 
 def read_index(text: str) -> dict[Field, slice]:
@@ -52,7 +57,7 @@ def read_index(text: str) -> dict[Field, slice]:
 
 GFS = Feed(
     "gfs",
-    files,
+    layouts,
     read_index,
     "Runs appear about 4 hours after their start, and go back to 2021. "
     "Leave --start out for the latest, or use era5 for earlier dates.",

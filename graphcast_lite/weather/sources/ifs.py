@@ -5,7 +5,7 @@ import json
 import pandas as pd
 
 from graphcast_lite.weather.remote import base_url
-from graphcast_lite.weather.sources.feeds import RAIN, Feed, Field
+from graphcast_lite.weather.sources.feeds import RAIN, Feed, Field, Files
 from graphcast_lite.weather.variables import canonical_name
 
 ONE_STREAM_SINCE = pd.Timestamp("2026-05-12")  # Until then 06 and 18 UTC had their own, `scda`.
@@ -17,11 +17,12 @@ DERIVED = {
 }
 
 
-def files(run: pd.Timestamp, step: int) -> list[tuple[str, str]]:
+def layouts(run: pd.Timestamp, step: int) -> list[Files]:
+    """One layout, with one file for all fields."""
     stream = "scda" if run.hour in (6, 18) and run < ONE_STREAM_SINCE else "oper"
     folder = f"{base_url('IFS')}/{run:%Y%m%d}/{run:%H}z/ifs/0p25/{stream}"
     stem = f"{folder}/{run:%Y%m%d%H%M%S}-{step}h-{stream}-fc"
-    return [(f"{stem}.grib2", f"{stem}.index")]
+    return [[(f"{stem}.grib2", f"{stem}.index")]]
 
 
 def read_index(text: str) -> dict[Field, slice]:
@@ -38,7 +39,7 @@ def read_index(text: str) -> dict[Field, slice]:
 
 IFS = Feed(
     "ifs",
-    files,
+    layouts,
     read_index,
     "Runs appear 7 to 9 hours after their start, and go back to March 2024. "
     "Leave --start out for the latest, or use era5 for earlier dates.",
