@@ -36,5 +36,5 @@ def h100_with(memory: str = "80GiB") -> jax.Device:
 
 def shapes_on(device: jax.Device, arrays: Any) -> Any:
     """The shapes of a tree of arrays, placed on `device`, as arguments for `lower`."""
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.sharding.make_single_device_sharding(device)
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), arrays)
