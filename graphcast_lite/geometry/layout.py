@@ -2,16 +2,20 @@
 
 Adding messages to their receivers one by one is slow on every device, and on a GPU the order of
 the additions, and so the last bits of the sum, change from run to run. So the edges into a node
-are dealt into *groups* with a fixed number of *slots*. Stored as `[slot, group]`, a group's sum
+are divided into *groups* with a fixed number of *slots*. Stored as `[slot, group]`, a group's sum
 is a dense sum over the first axis. What remains, the groups of a node, goes through tables.
 
 Groups are further cut into equal *chunks*, which a network can work through one at a time.
 """
 
+from itertools import count
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int
+from numpy.typing import DTypeLike
 
 from graphcast_lite.geometry.graph import Edges, Graph
 
@@ -40,43 +44,89 @@ class Links(NamedTuple):
 
 
 class EdgeSet(NamedTuple):
+    """The mesh and the grid share a threefold symmetry, so most edges' features repeat."""
+
     links: Links
-    features: Float[np.ndarray, "edges 4"]
+    features: Float[np.ndarray, "distinct 4"]
+    feature_rows: Segments  # which of them each chunk's edges have
 
 
 class Layout(NamedTuple):
-    """A `Graph`, ready for the network."""
+    """A `Graph`, ready for the network. It pads arrays of nodes, so that chunks divide them."""
 
     grid_nodes: Float[np.ndarray, "grid 3"]
     mesh_nodes: Float[np.ndarray, "mesh 3"]
     grid2mesh: EdgeSet
     mesh: EdgeSet
     mesh2grid: EdgeSet
+    padding: tuple[np.ndarray, np.ndarray]  # only their lengths count, which `jax.jit` knows
+
+    @property
+    def grid_rows(self) -> int:
+        return len(self.grid_nodes) + len(self.padding[0])
+
+    @property
+    def mesh_rows(self) -> int:
+        return len(self.mesh_nodes) + len(self.padding[1])
 
 
 def lay_out(
-    graph: Graph, chunk_rows: int | None = None, mesh_rows: int | None = None, reverse: bool = False
+    graph: Graph,
+    chunk_rows: int | None = None,
+    mesh_rows: int | None = None,
+    reverse: bool = False,
+    dtype: DTypeLike = np.float32,
+    alignment: int = ALIGNMENT,
 ) -> Layout:
-    """The fast layout, in chunks of about `chunk_rows` grid links and `mesh_rows` mesh edges.
+    """The fast layout.
 
-    `reverse` adds the tables of each node's outgoing edges, which only gradients use.
+    Args:
+        graph: The nodes and edges.
+        chunk_rows: About how many nodes, or grid links, make a chunk. None is all.
+        mesh_rows: The same for the mesh's own edges.
+        reverse: Add the tables of each node's outgoing edges, which only gradients use.
+        dtype: The type in which edges' features count as the same.
+        alignment: The rows of an array that is not in chunks are a multiple of this.
     """
-    grid, mesh = len(graph.grid_nodes), len(graph.mesh_nodes)
+
+    def padded(rows: int) -> int:
+        return alignment * _ceiling(prod(chunking(rows, chunk_rows)), alignment)
+
+    def edge_set(
+        edges: Edges, sources: int, targets: int, slots: int, limit: int | None
+    ) -> EdgeSet:
+        links, edge = in_slots(edges, sources, targets, slots, limit, reverse)
+        features, rows = distinct_rows(edges.features.astype(dtype))
+        features = np.pad(features, ((0, padded(len(features)) - len(features)), (0, 0)))
+        rows = np.where(edge >= 0, rows[edge], NOWHERE)
+        return EdgeSet(
+            links, features, tabulate(rows, len(features)) if reverse else Segments(rows)
+        )
+
+    counts = len(graph.grid_nodes), len(graph.mesh_nodes)
+    grid, mesh = map(padded, counts)
     # Eight slots suit real grids; where the grid is as coarse as the mesh they would stay empty.
-    gathered = int(np.clip(len(graph.grid2mesh.senders) // (2 * mesh), 2, 8))
+    gathered = int(np.clip(len(graph.grid2mesh.senders) // (2 * counts[1]), 2, 8))
     return Layout(
         graph.grid_nodes,
         graph.mesh_nodes,
-        in_slots(graph.grid2mesh, grid, mesh, gathered, chunk_rows, reverse),
-        in_slots(graph.mesh, mesh, mesh, 6, mesh_rows, reverse),
-        in_slots(graph.mesh2grid, mesh, grid, 3, chunk_rows, reverse),
+        edge_set(graph.grid2mesh, grid, mesh, gathered, chunk_rows),
+        edge_set(graph.mesh, mesh, mesh, 6, mesh_rows),
+        edge_set(graph.mesh2grid, mesh, grid, 3, chunk_rows),
+        (np.zeros(grid - counts[0], bool), np.zeros(mesh - counts[1], bool)),
     )
 
 
 def lay_out_plainly(graph: Graph) -> Layout:
     """The edges just as they are listed, for jraph's segment operations."""
-    edge_sets = (EdgeSet(edge_list(e.senders, e.receivers), e.features) for e in graph[2:])
-    return Layout(graph.grid_nodes, graph.mesh_nodes, *edge_sets)
+
+    def edge_set(edges: Edges) -> EdgeSet:
+        own = Segments(np.arange(len(edges.senders))[None])
+        return EdgeSet(edge_list(edges.senders, edges.receivers), edges.features, own)
+
+    none = np.zeros(0, bool)
+    edge_sets = map(edge_set, (graph.grid2mesh, graph.mesh, graph.mesh2grid))
+    return Layout(graph.grid_nodes, graph.mesh_nodes, *edge_sets, (none, none))
 
 
 def edge_list(senders: Int[np.ndarray, " edges"], receivers: Int[np.ndarray, " edges"]) -> Links:
@@ -86,43 +136,54 @@ def edge_list(senders: Int[np.ndarray, " edges"], receivers: Int[np.ndarray, " e
 
 def in_slots(
     edges: Edges, sources: int, targets: int, slots: int, chunk_rows: int | None, reverse: bool
-) -> EdgeSet:
-    """Deal the edges from `sources` nodes to `targets` nodes into groups of `slots`."""
+) -> tuple[Links, Int[np.ndarray, "chunks rows"]]:
+    """Put the edges from `sources` nodes to `targets` nodes into groups of `slots`.
+
+    Returns the links, and the number of the edge in each slot, or -1 if it is empty.
+    """
     order = np.argsort(edges.receivers, kind="stable")
-    degree = np.bincount(edges.receivers, minlength=targets)
+    degree = np.bincount(edges.receivers)
     groups = _ceiling(degree, slots)
-    owner = np.repeat(np.arange(targets), groups)
-    limit = chunk_rows and max(chunk_rows // slots, 1)
-    chunks, size = chunking(len(owner), limit, pad=not (groups == 1).all())
-    size *= chunks  # empty groups make up the numbers
-    one_each = size == targets and (groups == 1).all()
+    owner = np.repeat(np.arange(len(degree)), groups)
+    if one_each := (groups == 1).all():  # the groups are the nodes, padding included
+        fewest = min(chunking(targets, chunk_rows)[0] * slots, targets) if chunk_rows else 1
+        chunks, size = next(n for n in count(fewest) if targets % n == 0), targets
+    else:
+        chunks, size = chunking(len(owner), chunk_rows and _ceiling(chunk_rows, slots), ALIGNMENT)
+        size *= chunks  # empty groups make up the numbers
 
     edge: np.ndarray = np.full(size * slots, -1, np.int32)
     edge[np.repeat((np.cumsum(groups) - groups) * slots, degree) + _count_within(degree)] = order
-    edge = edge.reshape(chunks, -1, slots).transpose(0, 2, 1)
-    filled = edge >= 0
-
-    senders = np.where(filled, edges.senders[edge], NOWHERE).reshape(chunks, -1)
+    edge = edge.reshape(chunks, -1, slots).transpose(0, 2, 1).reshape(chunks, -1)
+    senders = np.where(edge >= 0, edges.senders[edge], NOWHERE)
     owner = np.pad(owner, (0, size - len(owner)), constant_values=NOWHERE).astype(np.int32)
     links = Links(
         tabulate(senders, sources) if reverse else Segments(senders),
         None if one_each else tabulate(owner, targets),
-        np.ascontiguousarray(filled),
+        (edge >= 0).reshape(chunks, slots, -1),
     )
-    return EdgeSet(links, edges.features.take(edge.ravel(), axis=0))
+    return links, edge
 
 
-def chunking(rows: int, limit: int | None, pad: bool = False) -> tuple[int, int]:
-    """The number and size of equal chunks that hold `rows`, with about `limit` in each.
+def distinct_rows(rows: Float[np.ndarray, "rows 4"]) -> tuple[np.ndarray, Int[np.ndarray, " rows"]]:
+    """Each row once, in order of first appearance, and the place of every row among those."""
+    first, *others = rows.view(np.uint64).T
+    places, distinct = pd.factorize(first)  # by hashing, several times faster than `np.unique`
+    for column in others:
+        places, distinct = pd.factorize(pd.factorize(column)[0] * len(distinct) + places)
+    source = np.empty(len(distinct), int)
+    source[places] = np.arange(len(rows))
+    return rows[source], places.astype(np.int32)
 
-    Unless padding is free (`pad`), they fit exactly if a modest number of chunks can.
+
+def chunking(rows: int, limit: int | None, unit: int = 3 * ALIGNMENT) -> tuple[int, int]:
+    """The number and size of the fewest equal chunks of about `limit` that hold `rows`.
+
+    The size is a multiple of `unit`. The default suits the decoder, which has three edges for each
+    node, and so cuts each chunk of nodes in three.
     """
-    fewest = _ceiling(rows, limit or rows)
-    for unit, most in () if pad else ((ALIGNMENT, 2 * fewest), (1, 4 * fewest)):
-        for count in range(fewest, most):
-            if count == 1 or rows % (count * unit) == 0:
-                return count, rows // count
-    return max(fewest, 1), ALIGNMENT * _ceiling(rows, fewest * ALIGNMENT)
+    chunks = max(_ceiling(rows, unit * _ceiling(limit or rows, unit)), 1)
+    return chunks, unit * _ceiling(rows, chunks * unit)
 
 
 def _ceiling(dividend: Any, divisor: int) -> Any:
@@ -135,21 +196,21 @@ def tabulate(ids: Int[np.ndarray, "*chunks rows"], nodes: int) -> Segments:
     chunk, row = np.nonzero(flat != NOWHERE)
     key = chunk * nodes + flat[chunk, row]
     row = row[np.argsort(key, kind="stable")]
-    key, count = np.unique(key, return_counts=True)
+    key, sizes = np.unique(key, return_counts=True)
     chunk, node = np.divmod(key, nodes)
-    rung = np.ceil(np.log2(count))
+    size_class = np.ceil(np.log2(sizes))
 
     tables, owners = [], []
-    for mine in (rung == each for each in np.unique(rung)[::-1]):
+    for mine in (size_class == each for each in np.unique(size_class)[::-1]):
         column = _count_within(np.bincount(chunk[mine]))
-        table = np.full((len(flat), count[mine].max(), column.max() + 1), NOWHERE, np.int32)
-        cells = (np.repeat(axis, count[mine]) for axis in (chunk[mine], column))
-        table[next(cells), _count_within(count[mine]), next(cells)] = row[np.repeat(mine, count)]
+        table = np.full((len(flat), sizes[mine].max(), column.max() + 1), NOWHERE, np.int32)
+        cells = (np.repeat(axis, sizes[mine]) for axis in (chunk[mine], column))
+        table[next(cells), _count_within(sizes[mine]), next(cells)] = row[np.repeat(mine, sizes)]
         tables.append(table.reshape(*ids.shape[:-1], *table.shape[1:]))
         owners.append(np.full((len(flat), table.shape[2]), NOWHERE, np.int32))
         owners[-1][chunk[mine], column] = node[mine]
     owner = np.concatenate(owners, axis=1).reshape(*ids.shape[:-1], -1)
-    in_order = owner.shape[-1] == nodes and (owner == np.arange(nodes)).all()
+    in_order = (owner == np.arange(owner.shape[-1])).all()
     return Segments(ids, tuple(tables), None if in_order else owner)
 
 

@@ -1,18 +1,18 @@
 """How the messages into a node become one vector. A node that receives nothing gets zeros."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.geometry.layout import Segments
 from graphcast_lite.network.execution.segments import gather, segment_max, segment_sum
 
 LOWEST = -1e30  # the score of an empty slot; minus infinity would give NaN in a difference
+_UNCHANGED = jax.tree_util.Partial(lambda messages: messages)
 
 
 class Aggregation:
@@ -21,7 +21,9 @@ class Aggregation:
     See `geometry.layout` for slots and groups. In a plain edge list, a group is a single edge.
     """
 
-    def ask(self, receivers: Float[Array, "nodes latent"]) -> Float[Array, "nodes width"] | None:
+    def queries(
+        self, receivers: Float[Array, "nodes latent"]
+    ) -> Float[Array, "nodes width"] | None:
         """What the reduction needs to know of each receiver: only attention needs anything."""
         return None
 
@@ -29,36 +31,48 @@ class Aggregation:
         self,
         messages: Float[Array, "slots groups width"],
         filled: Bool[Array, "slots groups 1"],
-        queries: Any,
-    ) -> Any:
-        """A summary of each group, as arrays with a row per group. `queries` come from `ask`."""
+        queries: Array | None,
+    ) -> PyTree:
+        """A summary of each group, as arrays with a row per group."""
         raise NotImplementedError
 
     def over_groups(
-        self, summary: Any, receivers: Segments | None, nodes: int
+        self, summary: PyTree, receivers: Segments | None, nodes: int
     ) -> Float[Array, "nodes width"]:
+        """Each node's result from its groups' summaries. `receivers` is None if they are one."""
         raise NotImplementedError
 
 
+@jax.tree_util.register_static
+@dataclass(frozen=True)
 class Sum(Aggregation):
-    def over_slots(self, messages: Array, filled: Array, queries: None) -> Any:
+    """The sum of the messages."""
+
+    def over_slots(self, messages: Array, filled: Array, queries: Array | None) -> PyTree:
         return jnp.where(filled, messages, 0).sum(axis=0, dtype=jnp.float32).astype(messages.dtype)
 
-    def over_groups(self, summary: Any, receivers: Segments | None, nodes: int) -> Array:
+    def over_groups(self, summary: PyTree, receivers: Segments | None, nodes: int) -> Array:
         return segment_sum(summary, receivers, nodes)
 
 
+@jax.tree_util.register_static
 class Mean(Sum):
-    def over_slots(self, messages: Array, filled: Array, queries: None) -> Any:
+    """The mean of the messages."""
+
+    def over_slots(self, messages: Array, filled: Array, queries: Array | None) -> PyTree:
         return super().over_slots(messages, filled, queries), filled.sum(axis=0, dtype=jnp.float32)
 
-    def over_groups(self, summary: Any, receivers: Segments | None, nodes: int) -> Array:
+    def over_groups(self, summary: PyTree, receivers: Segments | None, nodes: int) -> Array:
         total, count = (segment_sum(part, receivers, nodes) for part in summary)
         return (total / jnp.maximum(count, 1)).astype(total.dtype)
 
 
+@jax.tree_util.register_static
+@dataclass(frozen=True)
 class Max(Aggregation):
-    def over_slots(self, messages: Array, filled: Array, queries: None) -> Array:
+    """The largest value of each feature."""
+
+    def over_slots(self, messages: Array, filled: Array, queries: Array | None) -> Array:
         return jnp.where(filled, messages, -jnp.inf).max(axis=0)
 
     def over_groups(self, summary: Array, receivers: Segments | None, nodes: int) -> Array:
@@ -66,14 +80,18 @@ class Max(Aggregation):
         return jnp.where(largest == -jnp.inf, 0, largest)
 
 
+@jax.tree_util.register_static
 class Min(Max):
-    def over_slots(self, messages: Array, filled: Array, queries: None) -> Array:
+    """The smallest value of each feature."""
+
+    def over_slots(self, messages: Array, filled: Array, queries: Array | None) -> Array:
         return super().over_slots(-messages, filled, queries)
 
     def over_groups(self, summary: Array, receivers: Segments | None, nodes: int) -> Array:
         return 0 - super().over_groups(summary, receivers, nodes)  # zeros stay free of a sign
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Attention(Aggregation):
     """The mean of `value(message)`, weighted by a softmax of `query(receiver) . key(message)`.
@@ -83,13 +101,14 @@ class Attention(Aggregation):
 
     query: Callable[[Array], Array]
     key: Callable[[Array], Array]
-    value: Callable[[Array], Array] = lambda messages: messages
-    heads: int = 1
+    value: Callable[[Array], Array] = _UNCHANGED
+    heads: int = field(default=1, metadata={"static": True})
 
-    def ask(self, receivers: Array) -> Array:
+    def queries(self, receivers: Array) -> Array:
         return self.query(receivers)
 
-    def over_slots(self, messages: Array, filled: Array, queries: Array) -> Any:
+    def over_slots(self, messages: Array, filled: Array, queries: Array | None) -> PyTree:
+        assert queries is not None
         rows = jax.lax.collapse(messages, 0, 2)
         keys, values = (self.split(f(rows), filled.shape[:2]) for f in (self.key, self.value))
         scores = (self.split(queries) * keys).sum(axis=-1) / keys.shape[-1] ** 0.5
@@ -100,7 +119,7 @@ class Attention(Aggregation):
         weighted = (weights[..., None] * values).sum(axis=0)
         return top, weights.sum(axis=0), weighted.astype(messages.dtype)
 
-    def over_groups(self, summary: Any, receivers: Segments | None, nodes: int) -> Array:
+    def over_groups(self, summary: PyTree, receivers: Segments | None, nodes: int) -> Array:
         top, weight, weighted = summary
         # Each group has subtracted its own top score. Change that to the top score of its node.
         change = jnp.exp(
@@ -114,7 +133,7 @@ class Attention(Aggregation):
     def split(
         self, x: Float[Array, "rows width"], rows: tuple[int, ...] | None = None
     ) -> Float[Array, "*rows heads share"]:
-        """Deal the width out to the heads, in float32. `rows` is a new shape for the first axis."""
+        """Divide the width among the heads, in float32. `rows` is a new shape for the first axis."""
         if self.heads < 1 or x.shape[1] % self.heads:
             raise GraphCastError(f"{self.heads} heads cannot share a width of {x.shape[1]} evenly.")
         shape = *(rows or x.shape[:1]), self.heads, x.shape[1] // self.heads

@@ -1,141 +1,171 @@
-"""GraphCast: encode the grid onto the mesh, process on the mesh, decode back onto the grid."""
+"""GraphCast: encode the grid onto the mesh, process on the mesh, decode back onto the grid.
 
-from dataclasses import replace
+`reference` has the same network with none of the speed-ups.
+"""
+
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import haiku as hk
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from graphcast_lite.geometry.layout import EdgeSet, Layout
+from graphcast_lite.geometry.layout import Layout, Links
 from graphcast_lite.network.architecture import Architecture
 from graphcast_lite.network.block import Block
+from graphcast_lite.network.execution.choice import executor_for
+from graphcast_lite.network.execution.executor import Edges
 from graphcast_lite.network.execution.schedule import Schedule
 from graphcast_lite.network.learned import mlp_block
-from graphcast_lite.network.mlp import MLP, Projected, project
+from graphcast_lite.network.mlp import MLP
+from graphcast_lite.network.toolkit.globals import Batch
 
 NODE_FEATURES, EDGE_FEATURES = 3, 4
+
+GridNodes = Float[Array, "grid latent"]
+MeshNodes = Float[Array, "mesh latent"]
 
 
 class Embedded(NamedTuple):
     """All that depends on the weights and the graph, but not on the weather."""
 
-    mesh_nodes: Float[Array, "mesh latent"]
-    mesh_edges: Float[Array, "edges latent"]
-    grid2mesh: Projected | Float[Array, "edges 4"]
-    mesh2grid: Projected | Float[Array, "edges 4"]
+    mesh_nodes: MeshNodes
+    mesh_edges: PyTree
+    grid2mesh: Edges
+    mesh2grid: Edges
 
 
 class GraphCast:
-    """The network, from `inputs` channels per grid node to `outputs`. Build it in `hk.transform`.
+    """The weather network. Build it inside `hk.transform`.
 
     The MLPs' names are the keys of the parameters, and so part of the model file's format.
+
+    Args:
+        architecture: Its sizes and options.
+        inputs: The number of channels that each grid node gives it.
+        outputs: The number that each grid node gets back.
+        schedule: How the work is done. The graph must come from this schedule's `lay_out`.
     """
 
     def __init__(
         self, architecture: Architecture, inputs: int, outputs: int, schedule: Schedule
     ) -> None:
-        latent, self.schedule = architecture.latent_size, schedule
-        layers = architecture.gnn_msg_steps
-        mlp = partial(MLP, latent=latent, hidden_layers=architecture.hidden_layers)
-        block = partial(
-            mlp_block, latent, hidden_layers=architecture.hidden_layers, schedule=schedule
-        )
-
-        def link_block(name: str, edges: str) -> Block:
-            embed_edge = mlp([EDGE_FEATURES], name=f"embed_{edges}_edges")
-            return replace(block(name=name), embed_edge=embed_edge)
-
-        mesh_block = partial(
-            block,
-            aggregation=architecture.aggregation,
-            heads=architecture.attention_heads,
-            global_node=architecture.global_node,
-            registers=architecture.registers > 0,
-        )
+        self.architecture, self.schedule = architecture, schedule
+        self.run = executor_for(schedule)
+        latent, depth = architecture.latent_size, architecture.hidden_layers
+        mlp = partial(MLP, latent=latent, hidden_layers=depth)
+        block = partial(mlp_block, latent, hidden_layers=depth, schedule=schedule)
 
         self.embed_grid = mlp([inputs], name="embed_grid_nodes")
         self.embed_mesh = mlp([NODE_FEATURES], name="embed_mesh_nodes")
         self.embed_mesh_edges = mlp([EDGE_FEATURES], name="embed_mesh_edges")
-        self.encoder = link_block("encoder", "grid2mesh")
+        self.embed_grid2mesh = mlp([EDGE_FEATURES], name="embed_grid2mesh_edges")
+        self.encoder = block(name="encoder")
         self.update_grid = mlp([latent], name="encoder_grid_nodes")
+        layers = range(architecture.gnn_msg_steps)
         if architecture.shared_processor:
-            self.processor = [mesh_block(name="processor_shared")] * layers
+            self.processor = [self.processor_block("processor_shared")] * len(layers)
         else:
-            self.processor = [mesh_block(name=f"processor_{i}") for i in range(layers)]
-        self.decoder = link_block("decoder", "mesh2grid")
+            self.processor = [self.processor_block(f"processor_{i}") for i in layers]
+        self.embed_mesh2grid = mlp([EDGE_FEATURES], name="embed_mesh2grid_edges")
+        self.decoder = block(name="decoder")
         self.output = mlp([latent], outputs=outputs, name="output")
         # The global node or the registers begin every step as the same learned vectors.
         count = architecture.registers or int(architecture.global_node)
-        self.globals = hk.Embed(count, latent, name="embed_globals").embeddings if count else None
-        self.noise = None
-        if architecture.noise:
-            init = hk.initializers.RandomNormal(0.1)
-            self.noise = hk.Embed(
-                architecture.noise, latent, w_init=init, name="embed_noise"
-            ).embeddings
+        self.globals = _vectors(count, latent, "embed_globals", hk.initializers.TruncatedNormal())
+        self.noise = _vectors(
+            architecture.noise, latent, "embed_noise", hk.initializers.RandomNormal(0.1)
+        )
+
+    def processor_block(self, name: str) -> Block:
+        """One layer of the processor, whose weights go under `name`. Override it for a variant."""
+        architecture = self.architecture
+        return mlp_block(
+            architecture.latent_size,
+            aggregation=architecture.aggregation,
+            heads=architecture.attention_heads,
+            global_node=architecture.global_node,
+            registers=architecture.registers > 0,
+            hidden_layers=architecture.hidden_layers,
+            schedule=self.schedule,
+            name=name,
+        )
 
     def __call__(
         self,
         graph: Layout,
         embedded: Embedded,
         inputs: Float[Array, "grid inputs"],
-        key: Array | None = None,
+        key: PRNGKeyArray | None = None,
     ) -> Float[Array, "grid outputs"]:
-        """A network with noise draws it from `key`. Without a key, the noise is zero."""
-        embedded = self.schedule.fetch(embedded)
-        if self.noise is not None and key is not None:
-            mesh = embedded.mesh_nodes
-            noise = jax.random.normal(key, (len(mesh), len(self.noise)))
-            embedded = embedded._replace(mesh_nodes=(mesh + noise @ self.noise).astype(mesh.dtype))
-        grid, mesh = self.encode(graph, embedded, inputs)
+        """Run the network.
+
+        Args:
+            graph: The nodes and edges.
+            embedded: What `embed` gave for that graph and these weights.
+            inputs: The channels of each grid node. Their type is that of the activations.
+            key: Draws the noise of a network that has any. Without a key the noise is zero.
+
+        Returns:
+            The output channels of each grid node.
+        """
+        embedded = self.run.load(embedded)
+        grid, mesh = self.encode(graph, embedded, _pad(inputs, graph.grid_rows), key)
         mesh = self.process(graph, embedded, mesh)
-        return self.decode(graph, embedded, grid, mesh)
+        return self.decode(graph, embedded, grid, mesh)[: len(inputs)]
 
-    def encode(self, graph: Layout, embedded: Embedded, inputs: Array) -> tuple[Array, Array]:
-        grid = self.schedule.rowwise(self.embed_grid, inputs)
-        links = graph.grid2mesh.links
-        _, mesh, _ = self.encoder.update(links, embedded.grid2mesh, grid, embedded.mesh_nodes)
-        return self.schedule.rowwise(lambda node: node + self.update_grid(node), grid), mesh
+    def encode(
+        self, graph: Layout, embedded: Embedded, inputs: Array, key: PRNGKeyArray | None
+    ) -> tuple[GridNodes, MeshNodes]:
+        """Embed the grid's nodes, and pass their messages to the mesh."""
+        grid, mesh = self.run.update_rows(self.embed_grid, inputs), embedded.mesh_nodes
+        if self.noise is not None and key is not None:
+            noise = jax.random.normal(key, (len(graph.mesh_nodes), len(self.noise)))
+            mesh = (mesh + _pad(noise, len(mesh)) @ self.noise).astype(mesh.dtype)
+        _, mesh, _ = self.encoder.update(graph.grid2mesh.links, embedded.grid2mesh, grid, mesh)
+        # In this order, the grid's nodes can be updated in place.
+        grid, mesh = jax.lax.optimization_barrier((grid, mesh))
+        return self.run.update_rows(self.update_grid, grid, residual=True), mesh
 
-    def process(self, graph: Layout, embedded: Embedded, mesh: Array) -> Array:
-        def layers(blocks: list[Block], edges: Any, mesh: Array, globals_: Any) -> tuple[Any, ...]:
-            for block in blocks:
-                edges, mesh, globals_ = block.update(graph.mesh.links, edges, mesh, mesh, globals_)
-            return edges, mesh, globals_
-
-        edges = embedded.mesh_edges
+    def process(self, graph: Layout, embedded: Embedded, mesh: MeshNodes) -> MeshNodes:
+        """Pass messages along the mesh's edges, once for each layer."""
+        links = graph.mesh.links
+        batch = Batch.of_one(links, len(graph.mesh_nodes), len(mesh))
+        edges = self.run.expand_edges(embedded.mesh_edges)
         globals_ = None if self.globals is None else self.globals.astype(mesh.dtype)
-        for first in range(0, len(self.processor), 2):  # in pairs, a gradient keeps half as much
-            pair = partial(layers, self.processor[first : first + 2])
-            run = jax.checkpoint(pair) if self.schedule.recompute_layers else pair
-            edges, mesh, globals_ = run(edges, mesh, globals_)
-        return mesh
+        return self.run.run_layers(_layer, self.processor, (links, batch), (edges, mesh, globals_))[
+            1
+        ]
 
-    def decode(self, graph: Layout, embedded: Embedded, grid: Array, mesh: Array) -> Array:
+    def decode(
+        self, graph: Layout, embedded: Embedded, grid: GridNodes, mesh: MeshNodes
+    ) -> Float[Array, "grid outputs"]:
+        """Pass the mesh's messages to the grid, and read the outputs from its nodes."""
         _, grid, _ = self.decoder.update(graph.mesh2grid.links, embedded.mesh2grid, mesh, grid)
-        return self.schedule.rowwise(self.output, grid)
+        return self.run.update_rows(self.output, grid)
 
     def embed(self, graph: Layout, dtype: DTypeLike) -> Embedded:
-        """Once per model when forecasting, and once per update when training."""
-
-        def link_terms(block: Block, edges: EdgeSet) -> Projected | Array:
-            features, embed_edge = jnp.asarray(edges.features, dtype), block.embed_edge
-            if not (embed_edge and self.schedule.keep_link_terms):
-                return features
-            return self.schedule.in_chunks(
-                lambda chunk: project(block.update_edge, 0, embed_edge(chunk)),
-                len(edges.links.filled),
-                features,
-            )
-
+        """Embed the mesh and the edges as `dtype`: once per forecast, or per training update."""
+        run, nodes = self.run, _pad(jnp.asarray(graph.mesh_nodes, dtype), graph.mesh_rows)
         embedded = Embedded(
-            self.embed_mesh(jnp.asarray(graph.mesh_nodes, dtype)),
-            self.schedule.rowwise(self.embed_mesh_edges, graph.mesh.features.astype(dtype)),
-            link_terms(self.encoder, graph.grid2mesh),
-            link_terms(self.decoder, graph.mesh2grid),
+            run.update_rows(self.embed_mesh, nodes),
+            run.embed_edges(self.embed_mesh_edges, graph.mesh, dtype),
+            run.embed_links(self.embed_grid2mesh, self.encoder.update_edge, graph.grid2mesh, dtype),
+            run.embed_links(self.embed_mesh2grid, self.decoder.update_edge, graph.mesh2grid, dtype),
         )
-        return self.schedule.stow(embedded)
+        return run.store(embedded)
+
+
+def _layer(block: Block, graph: tuple[Links, Batch], state: PyTree) -> PyTree:
+    (links, batch), (edges, mesh, globals_) = graph, state
+    return block.update(links, edges, mesh, mesh, globals_, batch)
+
+
+def _vectors(count: int, width: int, name: str, init: hk.initializers.Initializer) -> Array | None:
+    return hk.Embed(count, width, w_init=init, name=name).embeddings if count else None
+
+
+def _pad(nodes: Array, rows: int) -> Array:
+    return jnp.pad(nodes, ((0, rows - len(nodes)), (0, 0)))

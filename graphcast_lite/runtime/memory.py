@@ -1,4 +1,4 @@
-"""Choosing the fastest schedule that fits in a device's memory."""
+"""The memory plan: choosing the fastest schedule that fits on a device."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -28,54 +28,63 @@ class Job:
     nodes: int
     steps: int = 0
     batch: int = 1
+    members: int = 1  # of each sample. They run together, or in turn if steps are recomputed.
+    frozen: int = 0  # how many of the weights do not train
+    extra: int = 0  # bytes of other arrays, such as those of a loss
 
 
 def choose_schedule(job: Job, device: jax.Device, memory: str | int | None = None) -> Schedule:
-    """The first of `_schedules` that fits in `memory`, by default in the device's."""
+    """The fastest schedule for `job` that fits in `memory`, by default in that of `device`."""
     budget = device_memory(device) if memory is None else parse_size(memory)
-    needs = {
-        schedule: memory_needed(job, schedule, device.platform)
-        for schedule in _schedules(job, device.platform)
-    }
-    # Main memory also holds the input and the output, so a forecast takes half of it if it can.
-    shares_memory = memory is None and device.platform == "cpu" and not job.steps
+    schedules = _cpu_schedules(job) if device.platform == "cpu" else _accelerator_schedules(job)
+    needs = {schedule: memory_needed(job, schedule) for schedule in schedules}
+    # Main memory also holds the input and the output, so a job takes half of it if it can.
+    shares_memory = memory is None and device.platform == "cpu"
     for limit in (budget // 2, budget) if shares_memory else (budget,):
         for schedule, size in needs.items():
             if size <= limit:
                 return schedule
     remedy = "fewer steps, a smaller batch, " if job.steps else ""
-    remedy += "--precision bfloat16, " if job.precision == "float32" else ""
-    more = "a higher --memory"
+    remedy += "bfloat16 precision, " if job.precision == "float32" else ""
+    more = "a higher --memory" if memory else "a device with more memory"
     if memory is None and device.platform == "gpu":
-        more = "more of the card: JAX takes 75% unless XLA_PYTHON_CLIENT_MEM_FRACTION=0.95 is set"
+        more = "more of the card: JAX takes 75% unless XLA_CLIENT_MEM_FRACTION=0.95 is set"
     raise GraphCastError(
         f"This needs {format_size(min(needs.values()))} of {device.platform.upper()} memory, and "
         f"the limit is {format_size(budget)}. Use {remedy}a smaller model, or {more}."
     )
 
 
-def _schedules(job: Job, platform: str) -> Iterator[Schedule]:
+def _cpu_schedules(job: Job) -> Iterator[Schedule]:
     """From the fastest to the leanest."""
+    rows = CPU_CHUNK // job.architecture.latent_size
+    chunked = Schedule(rows, rows, gradient=job.steps > 0, cpu=True)
     if job.steps:
-        whole = Schedule()
-        yield whole
+        yield replace(chunked, keep_hidden=True)
+        yield replace(chunked, keep_hidden=True, recompute_steps=True)
+        yield (chunked := replace(chunked, recompute_steps=True))
+        chunked = replace(chunked, recompute_layers=True)
+    yield chunked
+    yield replace(chunked, keep_link_terms=False)
+
+
+def _accelerator_schedules(job: Job) -> Iterator[Schedule]:
+    """From the fastest to the leanest."""
+    whole = Schedule(gradient=job.steps > 0)
+    yield whole
+    if job.steps:
         yield (whole := replace(whole, recompute_steps=True))
-        for rows in (2**18, 2**16):
-            chunked = replace(whole, chunk_rows=rows, keep_link_terms=False)
-            yield chunked
-            yield replace(chunked, recompute_layers=True)
-    elif platform == "cpu":
-        rows = CPU_CHUNK // job.architecture.latent_size
-        for keep in (True, False):
-            yield Schedule(rows, rows, keep_link_terms=keep, gradient=False)
-    else:
-        yield Schedule(gradient=False)
-        yield Schedule(2**18, gradient=False)
-        yield Schedule(2**18, keep_link_terms=False, gradient=False)
-        yield Schedule(2**16, keep_link_terms=False, gradient=False)
+    yield replace(whole, chunk_rows=2**18)
+    if job.steps:
+        yield replace(whole, chunk_rows=2**18, mesh_rows=2**17)
+        yield (whole := replace(whole, chunk_rows=2**18, mesh_rows=2**17, recompute_layers=True))
+    yield replace(whole, chunk_rows=2**17, keep_link_terms=False)
+    yield (lean := replace(whole, chunk_rows=2**15, mesh_rows=2**15, keep_link_terms=False))
+    if job.steps > 1:
+        yield replace(lean, offload_steps=True)
 
 
-def memory_needed(job: Job, schedule: Schedule, platform: str) -> int:
+def memory_needed(job: Job, schedule: Schedule) -> int:
     """An estimate in bytes, from counting the large arrays that are alive at once.
 
     `benchmarks/memory.py` holds it against the compiler's own total, which it should just exceed.
@@ -83,8 +92,6 @@ def memory_needed(job: Job, schedule: Schedule, platform: str) -> int:
     architecture, weights = job.architecture, 4 * job.weights
     frame = 4 * job.outputs * job.nodes
     number = jnp.dtype(job.precision).itemsize
-    # A CPU computes in float32 whatever it stores, and so holds whole intermediates that way.
-    passing = 4 if platform == "cpu" else number
 
     # Sizes in rows, each of `latent_size` numbers.
     grid, mesh = job.nodes, 10 * 4**architecture.mesh_size + 2
@@ -93,13 +100,13 @@ def memory_needed(job: Job, schedule: Schedule, platform: str) -> int:
     inputs = grid * job.inputs / architecture.latent_size
     chunk = min(schedule.chunk_rows or 3 * grid, 3 * grid)
     whole = schedule.chunk_rows is None
-    fixed = edges + mesh + links * schedule.keep_link_terms
-    graph = 32 * (links + edges)
+    fixed = (edges + links * schedule.keep_link_terms) / 3 + mesh
+    graph = 16 * (links + edges)
 
     if not job.steps:
-        on_grid = number * max(2.3 * grid, inputs + grid) + passing * 2 * chunk
-        on_mesh = number * (grid + 2 * edges) + passing * 2 * (schedule.mesh_rows or edges)
-        rows = number * fixed + max(on_grid, on_mesh, 2 * passing * inputs)
+        on_grid = max(2.3 * grid, inputs + grid) + 2 * chunk
+        on_mesh = grid + 2 * edges + 2 * (schedule.mesh_rows or edges)
+        rows = number * (fixed + max(on_grid, on_mesh))
         frames: float = job.frames + 1  # the last is on its way to the host
         return int(SLACK + weights + graph + frames * frame + rows * architecture.latent_size)
 
@@ -109,15 +116,11 @@ def memory_needed(job: Job, schedule: Schedule, platform: str) -> int:
     kept = inputs + layers + ((1 + 2 * depth) * (links + 4 * grid) if whole else 5 * grid)
     kept *= 1 if schedule.recompute_steps else job.steps
     working = max(2 * layer, 3 * chunk if whole else 3 * grid + 8 * chunk)
-    rows = job.batch * (kept + working) + (3 + 2 * depth) * fixed
+    together = job.batch * (1 if schedule.recompute_steps else job.members)
+    rows = together * (kept + working) + (3 + 2 * depth) * fixed
     frames = job.frames + job.steps + 0.5
     if job.steps > 1:
-        frames += (job.frames + 1) * (job.steps + 2.5)  # each step's start, and their gradients
-    state = 6 * weights  # with their gradient, its running sum, two moments and an average
-    return int(
-        SLACK
-        + state
-        + graph
-        + job.batch * frames * frame
-        + passing * rows * architecture.latent_size
-    )
+        frames += job.members * (job.frames + 1) * (job.steps + 2.5)
+    state = weights + 5 * 4 * (job.weights - job.frozen)
+    arrays = SLACK + job.extra + state + graph + job.batch * frames * frame
+    return int(arrays + number * rows * architecture.latent_size)

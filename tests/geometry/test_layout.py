@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from graphcast_lite.geometry import Edges
-from graphcast_lite.geometry.layout import NOWHERE, chunking, in_slots, tabulate
+from graphcast_lite.geometry.layout import NOWHERE, chunking, distinct_rows, in_slots, tabulate
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -12,12 +12,12 @@ def test_every_edge_gets_exactly_one_slot(seed):
     senders = random.integers(sources, size=count)
     receivers = (targets * random.random(count) ** 3).astype(int)  # some crowded, some with none
     edges = Edges(senders, receivers, np.arange(count)[:, None])
-    links, features = in_slots(edges, sources, targets, slots, [None, 40][seed % 2], reverse=True)
+    links, edge = in_slots(edges, sources, targets, slots, [None, 40][seed % 2], reverse=True)
 
     chunks, _, groups = links.filled.shape
     owner = np.arange(targets) if links.receivers is None else links.receivers.ids
     owner = np.broadcast_to(owner.reshape(chunks, 1, groups), links.filled.shape)
-    number = features[links.filled.ravel(), 0]
+    number = edge.ravel()[links.filled.ravel()]
     assert sorted(number) == list(range(count))
     np.testing.assert_array_equal(owner[links.filled], receivers[number])
     np.testing.assert_array_equal(links.senders.ids.ravel()[links.filled.ravel()], senders[number])
@@ -39,12 +39,21 @@ def test_tables_list_each_nodes_rows(seed):
 @pytest.mark.parametrize(
     ("rows", "limit", "expected"),
     [
-        (100, None, (1, 100)),
-        (100, 100, (1, 100)),
-        (100, 30, (4, 25)),
-        (1_038_240, 2**16, (18, 57_680)),
-        (40_962, 2048, (21, 1952)),  # M6 has 2 x 3 x 6827 nodes
+        (100, None, (1, 120)),
+        (96, 100, (1, 96)),
+        (100, 30, (3, 48)),
+        (1_038_240, 2**16, (16, 64_896)),
+        (40_962, 2048, (20, 2064)),
     ],
 )
 def test_chunks_are_few_and_within_the_limit(rows, limit, expected):
     assert chunking(rows, limit) == expected
+    assert chunking(expected[0] * expected[1], limit) == expected  # padded rows need no more
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_distinct_rows_give_back_every_row(dtype):
+    rows = np.random.default_rng(0).integers(3, size=(200, 4)).astype(dtype)
+    distinct, places = distinct_rows(rows)
+    assert len(distinct) == len(np.unique(rows, axis=0))
+    np.testing.assert_array_equal(distinct[places], rows)

@@ -66,7 +66,7 @@ def test_less_memory_gives_a_leaner_schedule(stepper):
 
 @pytest.mark.parametrize(("gigabytes", "keeps"), [(12, False), (24, False), (64, True)])
 def test_a_cpu_leaves_room_for_input_and_output(stepper, monkeypatch, gigabytes, keeps):
-    monkeypatch.setattr("graphcast_lite.runtime.memory._main_memory", lambda: gigabytes * 2**30)
+    monkeypatch.setattr("graphcast_lite.runtime.devices.main_memory", lambda: gigabytes * 2**30)
     assert choose_schedule(stepper.job(NODES), jax.devices("cpu")[0]).keep_link_terms == keeps
 
 

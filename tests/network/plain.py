@@ -1,19 +1,10 @@
-"""What the network's tests share: the MLP as the paper writes it, random inputs, comparisons."""
+"""What the network's tests share: random inputs and comparisons."""
 
 import jax
-import jax.numpy as jnp
 import jraph
 import numpy as np
 
 WIDTH = 4
-
-
-def stated_mlp(p, *parts):
-    x = jax.nn.swish(jnp.concatenate(parts, axis=1) @ p["w0"] + p["b0"]) @ p["w1"] + p["b1"]
-    if "scale" not in p:
-        return x
-    x = (x - x.mean(1, keepdims=True)) / jnp.sqrt(x.var(1, keepdims=True) + 1e-5)
-    return x * p["scale"] + p["offset"]
 
 
 def random_weights(network, *arguments):

@@ -11,9 +11,9 @@ import pytest
 
 import graphcast_lite as gl
 from graphcast_lite.geometry import build_graph
-from graphcast_lite.geometry.layout import lay_out
 from graphcast_lite.network import Architecture, GraphCast, Schedule
-from tests.network.plain import assert_close, random_weights, stated_mlp
+from graphcast_lite.network.reference import mlp as stated_mlp
+from tests.network.plain import assert_close, random_weights
 
 WIDTH, HEADS, NODES = 8, 2, 42
 OPTIONS = {
@@ -80,11 +80,13 @@ def stated_processor(name, params, h):
 
 def our_processor(name, schedule):
     architecture, graph, _ = setting(name)
-    layout = lay_out(graph, None, schedule.mesh_rows, reverse=schedule.gradient)
+    layout = schedule.lay_out(graph, "float32")
 
     def process(mesh):
         network = GraphCast(architecture, 1, 1, schedule)
-        return network.process(layout, schedule.fetch(network.embed(layout, mesh.dtype)), mesh)
+        embedded = network.run.load(network.embed(layout, mesh.dtype))
+        padded = jnp.pad(mesh, ((0, layout.mesh_rows - NODES), (0, 0)), constant_values=9)
+        return network.process(layout, embedded, padded)[:NODES]
 
     return hk.without_apply_rng(hk.transform(process)).apply
 
@@ -115,7 +117,7 @@ def test_gradients_in_chunks_are_right_and_never_add_to_one_place_twice(name):
 )
 def test_forward_only_chunks_in_bfloat16(name):
     params = setting(name)[2]
-    ours = jax.jit(our_processor(name, Schedule(mesh_rows=50, gradient=False)))
+    ours = jax.jit(our_processor(name, Schedule(mesh_rows=50, gradient=False, cpu=True)))
     found = ours(params, MESH.astype(jnp.bfloat16))
     assert found.dtype == jnp.bfloat16
     assert_close(found, jax.jit(lambda *a: stated_processor(name, *a))(params, MESH), 0.02)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 TILE = 32  # accelerators multiply whole tiles, and fall back to slow code for ragged sizes
+OVER_ROWS = (((0,), (0,)), ((), ()))  # `x.T @ y`, which a CPU multiplies without transposing `x`
 
 
 def matmul(x: Float[Array, "rows inputs"], w: Float[Array, "inputs outputs"]) -> Array:
@@ -38,7 +39,7 @@ def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Arra
     cotangent = cotangent.astype(x.dtype)
     return (
         _low_precision(cotangent, w.T).astype(x.dtype),
-        jnp.dot(x.T, cotangent, preferred_element_type=jnp.float32),
+        jax.lax.dot_general(x, cotangent, OVER_ROWS, preferred_element_type=jnp.float32),
     )
 
 

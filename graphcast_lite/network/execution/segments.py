@@ -9,6 +9,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import jraph
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
@@ -41,11 +42,22 @@ def segment_max(rows: Float[Array, "rows width"], segments: Segments | None, cou
         return jraph.segment_max(rows, segments.ids, count)
     # No row is listed twice, so the gradient of this gather writes to each place once.
     read = partial(_read, rows, fill_value=-jnp.inf, unique_indices=True)
-    columns = jnp.concatenate([read(table).max(axis=0) for table in segments.tables])
-    if segments.owners is None:
-        return columns
-    nothing = jnp.full((count, *rows.shape[1:]), -jnp.inf, rows.dtype)
-    return nothing.at[segments.owners].set(columns, mode="drop", unique_indices=True)
+    return _per_node(
+        [read(table).max(axis=0) for table in segments.tables], segments, count, -jnp.inf
+    )
+
+
+def add_to_segments(
+    totals: Float[Array, "nodes width"], rows: Float[Array, "rows width"], segments: Segments
+) -> Float[Array, "nodes width"]:
+    """Add each row to the total of its node."""
+    owners, unique = segments.ids, bool(segments.tables)
+    if unique:
+        rows = jnp.concatenate(_column_sums(rows, segments))
+        owners = np.arange(len(rows)) if segments.owners is None else segments.owners
+    return totals.at[owners].add(
+        rows.astype(totals.dtype), mode="drop", unique_indices=unique, wrap_negative_indices=False
+    )
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -55,11 +67,25 @@ def _gather(nodes: Array, segments: Segments, count: int) -> Array:
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _sum(rows: Array, segments: Segments, count: int) -> Array:
-    sums = [_read(rows, table).sum(axis=0, dtype=jnp.float32) for table in segments.tables]
-    columns = jnp.concatenate(sums).astype(rows.dtype)
+    return _per_node(
+        [x.astype(rows.dtype) for x in _column_sums(rows, segments)], segments, count, 0
+    )
+
+
+def _column_sums(rows: Array, segments: Segments) -> list[Array]:
+    return [_read(rows, table).sum(axis=0, dtype=jnp.float32) for table in segments.tables]
+
+
+def _per_node(results: list[Array], segments: Segments, count: int, empty: float) -> Array:
+    """From a result for each column of each table to one for each of `count` nodes."""
+    _, *width = results[0].shape
     if segments.owners is None:
-        return columns
-    return jraph.segment_sum(columns, segments.owners, count, unique_indices=True)
+        rest = jnp.full((count - sum(map(len, results)), *width), empty, results[0].dtype)
+        return jnp.concatenate([*results, rest])
+    nothing = jnp.full((count, *width), empty, results[0].dtype)
+    return nothing.at[segments.owners].set(
+        jnp.concatenate(results), mode="drop", unique_indices=True
+    )
 
 
 def _read(

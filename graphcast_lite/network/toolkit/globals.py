@@ -1,14 +1,16 @@
-"""How a graph's global features and its nodes hear of each other, however large the graph."""
+"""How a graph's global features and its nodes exchange information, however large the graph."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from graphcast_lite.geometry.layout import Links, Segments
+from graphcast_lite.geometry.layout import NOWHERE, Links, Segments
 from graphcast_lite.network.aggregation import Aggregation, Attention, Sum
+from graphcast_lite.network.execution.chunks import map_chunks
 from graphcast_lite.network.execution.schedule import Schedule
 from graphcast_lite.network.execution.segments import gather, segment_max, segment_sum
 
@@ -21,40 +23,44 @@ class Batch(NamedTuple):
     groups: Segments
 
     @classmethod
-    def of_one(cls, links: Links, nodes: int) -> Self:
-        def all_in_one(count: int) -> Segments:
-            rows: Any = jnp.arange(count)
-            return Segments(ids=0 * rows, tables=(rows[:, None],))
+    def of_one(cls, links: Links, nodes: int, rows: int | None = None) -> Self:
+        """A single graph, whose `nodes` may be padded to `rows`."""
 
-        chunks, _, groups = links.filled.shape
-        return cls(jnp.zeros(1), all_in_one(nodes), all_in_one(chunks * groups))
+        def all_in_one(count: int, rows: int) -> Segments:
+            index = np.arange(rows, dtype=np.int32)
+            return Segments(np.where(index < count, 0 * index, NOWHERE), (index[:count, None],))
+
+        groups = links.filled.shape[0] * links.filled.shape[2]
+        return cls(jnp.zeros(1), all_in_one(nodes, rows or nodes), all_in_one(groups, groups))
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class GlobalNode:
     """One vector per graph. Every node sees it, and it sees all nodes and all edges, aggregated."""
 
     aggregation: Aggregation = field(default_factory=Sum)
-    schedule: Schedule = field(default_factory=Schedule)
+    schedule: Schedule = field(default_factory=Schedule, metadata={"static": True})
 
     def spread(
         self, globals_: Float[Array, "graphs width"], nodes: Array, batch: Batch
     ) -> Float[Array, "nodes width"]:
+        """The globals of each node's graph."""
         return gather(globals_, batch.nodes)
 
     def pool(
         self, globals_: Array | None, nodes: Array, edges: Array | None, links: Links, batch: Batch
     ) -> tuple[Array | None, Array | None]:
         """Each graph's nodes in one row, and its edges in another."""
-        queries = None if globals_ is None else self.aggregation.ask(globals_)
+        queries = None if globals_ is None else self.aggregation.queries(globals_)
 
         def over_slots(rows: Array, filled: Array, queries: Array | None) -> Array:
             rows = rows.reshape(*filled.shape[1:], rows.shape[1])
             return self.aggregation.over_slots(rows, filled[0, ..., None], queries)
 
-        def reduce(rows: Array, filled: Any, of: Segments) -> Array:
-            asked = None if queries is None else gather(queries, of)
-            summary = self.schedule.in_chunks(over_slots, len(filled), rows, filled, asked)
+        def reduce(rows: Array, filled: Array, of: Segments) -> Array:
+            each = None if queries is None else gather(queries, of)
+            summary = map_chunks(self.schedule, over_slots, len(filled), rows, filled, each)
             return self.aggregation.over_groups(summary, of, len(batch.graphs))
 
         return (
@@ -63,6 +69,7 @@ class GlobalNode:
         )
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Registers:
     """Several vectors per graph. Nodes attend to them to `read`, and they to nodes to `write`.
@@ -76,11 +83,12 @@ class Registers:
     def spread(
         self, registers: Float[Array, "graphs*count width"], nodes: Array, batch: Batch
     ) -> Float[Array, "nodes width"]:
+        """What each node takes from the registers."""
         read = self.read
         keys, values = (_beside_nodes(read, f(registers), batch) for f in (read.key, read.value))
         weights = jax.nn.softmax(_scores(read.split(read.query(nodes)), keys), axis=1)
-        heard = jnp.einsum("nrh,nrhs->nhs", weights, values, precision="highest")
-        return jax.lax.collapse(heard, 1).astype(nodes.dtype)
+        mixed = jnp.einsum("nrh,nrhs->nhs", weights, values, precision="highest")
+        return jax.lax.collapse(mixed, 1).astype(nodes.dtype)
 
     def pool(
         self, registers: Array, nodes: Array, edges: Array | None, links: Links, batch: Batch
@@ -89,15 +97,16 @@ class Registers:
         write, graphs = self.write, len(batch.graphs)
         keys, values = (write.split(f(nodes)) for f in (write.key, write.value))
         scores = _scores(keys, _beside_nodes(write, write.query(registers), batch))
-        # A softmax over the nodes of each graph.
+        # A softmax over the nodes of each graph, but for padding.
+        scores = jnp.where(batch.nodes.ids[:, None, None] == NOWHERE, -jnp.inf, scores)
         top = segment_max(jax.lax.stop_gradient(scores), batch.nodes, graphs)
         weights = jnp.exp(scores - gather(top, batch.nodes))
         weights /= gather(segment_sum(weights, batch.nodes, graphs), batch.nodes)
         if graphs == 1:  # a matrix product, which never holds a vector per node and register
-            heard = jnp.einsum("nrh,nhs->rhs", weights, values, precision="highest")
+            mixed = jnp.einsum("nrh,nhs->rhs", weights, values, precision="highest")
         else:
-            heard = segment_sum(weights[..., None] * values[:, None], batch.nodes, graphs)
-        return heard.reshape(len(registers), -1).astype(nodes.dtype), None
+            mixed = segment_sum(weights[..., None] * values[:, None], batch.nodes, graphs)
+        return mixed.reshape(len(registers), -1).astype(nodes.dtype), None
 
 
 def _beside_nodes(

@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 from jraph import GraphsTuple
 
 from graphcast_lite.errors import GraphCastError
@@ -57,21 +56,6 @@ def check_block(graph: GraphsTuple, aggregation: Aggregation, hub: GlobalNode | 
             "Registers, and only they, need globals of shape [graphs, registers, width]. "
             f"This block has {type(hub).__name__}, and the graph's globals have shape "
             f"{getattr(graph.globals, 'shape', None)}."
-        )
-
-
-def check_update(new: Array, rows: int, added_to: Array | None) -> None:
-    """An update's result has as many `rows` as its inputs, and fits what it is added to."""
-    shape: tuple[int, ...] = getattr(new, "shape", ())
-    if len(shape) != 2 or shape[0] != rows:
-        raise GraphCastError(
-            f"An update must return an array of shape [{rows}, width] here, not "
-            f"{shape or new}. For a width of 1, use keepdims=True or x[:, None]."
-        )
-    if added_to is not None and added_to.shape != shape:
-        raise GraphCastError(
-            f"A residual block cannot add an update of shape {shape} to features of shape "
-            f"{added_to.shape}. Embed the features first, or set residual=False."
         )
 
 
