@@ -133,7 +133,7 @@ class Attention(Aggregation):
     def split(
         self, x: Float[Array, "rows width"], rows: tuple[int, ...] | None = None
     ) -> Float[Array, "*rows heads share"]:
-        """Divide the width among the heads, in float32. `rows` is a new shape for the first axis."""
+        """Divide the width among the heads, in float32. `rows` reshapes the first axis."""
         if self.heads < 1 or x.shape[1] % self.heads:
             raise GraphCastError(f"{self.heads} heads cannot share a width of {x.shape[1]} evenly.")
         shape = *(rows or x.shape[:1]), self.heads, x.shape[1] // self.heads
