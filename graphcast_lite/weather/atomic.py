@@ -88,4 +88,4 @@ def _fsync(path: Path, flags: int) -> None:
 
 def _hidden_name(path: Path) -> str:
     """A name of fixed length that stands for `path` in its folder."""
-    return f".graphcast-lite-{zlib.crc32(os.fsencode(path.name.lower())):08x}"
+    return f".graphcast-lite-{zlib.crc32(os.fsencode(path.name)):08x}"

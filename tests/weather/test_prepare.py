@@ -1,4 +1,5 @@
 import logging
+import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -156,3 +157,21 @@ def test_six_hourly_precipitation_is_the_total_and_not_only_a_sample(tmp_path):
 def test_a_models_name_is_no_model(tmp_path, weather):
     with pytest.raises(GraphCastError, match="load_model"):
         prepare(weather, tmp_path / "a.zarr", model="demo")
+
+
+def test_a_store_of_format_1_opens(parity, out):
+    shutil.unpack_archive(parity.parent / "format_1/prepared.zarr.zip", out)
+    weather, numbers = open_weather(out), np.arange(48, dtype="f4").reshape(2, 2, 3, 4)
+    np.testing.assert_array_equal(weather.time, times(2, "6h", "2022-01-01T00"))
+    np.testing.assert_array_equal(weather.temperature.sel(level=[500, 850]), 230 + numbers)
+    np.testing.assert_array_equal(weather.total_precipitation_6hr, numbers[:, 0] / 1000)
+    np.testing.assert_array_equal(weather.land_sea_mask, numbers[0, 0] % 2)
+
+
+def test_a_second_run_leaves_the_first_alone(weather, out, monkeypatch):
+    def second_run(*_):
+        with pytest.raises(GraphCastError, match="Another run is writing"):
+            prepare(weather, out, overwrite=True)
+
+    monkeypatch.setattr("tqdm.tqdm.update", second_run)
+    xr.testing.assert_equal(xr.open_zarr(prepare(weather, out)).temperature, weather.temperature)
