@@ -1,0 +1,258 @@
+"""A request worked out for one forecast: what it needs, what it gives, and the stages between.
+
+The stages run in a fixed order: sites, derived variables, daily values, ensemble statistics.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from graphcast_lite.errors import GraphCastError
+from graphcast_lite.products.daily import DAY, DailyValues
+from graphcast_lite.products.derived import DERIVED, check_derivable, derive, resolve
+from graphcast_lite.products.directions import is_direction, to_degrees, to_vectors
+from graphcast_lite.products.ensemble import EnsembleStatistics, check_calibrated
+from graphcast_lite.products.request import Request, is_table
+from graphcast_lite.products.site_table import convert_to_csv
+from graphcast_lite.products.sites import SiteInterpolator
+from graphcast_lite.products.steps import Attributes, Step
+from graphcast_lite.products.thresholds import Threshold
+from graphcast_lite.weather.forecasts import LEAD
+from graphcast_lite.weather.grid import AXES, Grid
+from graphcast_lite.weather.writing import check_writable, fingerprint, write_forecast
+from graphcast_lite.weather.writing.paths import real_path
+from graphcast_lite.weather.writing.stream import Done
+
+Run = Callable[[Collection[tuple[int, int]]], Iterable[Step]]
+
+
+class Product:
+    """What `request` makes of the forecast `whole`, of which only the labels are read.
+
+    The steps that it is given must hold what `cut` selects and, for sites, only the `points`
+    of each flattened map. `template` is the result with NaN for values.
+    """
+
+    def __init__(self, request: Request, whole: xr.Dataset) -> None:
+        self.request, self.whole = request, whole
+        stored = list(map(str, whole))
+        words = request.selection.variables
+        shown = stored if words is None else [n for word in words for n in resolve(word, stored)]
+        self._shown = list(dict.fromkeys(shown))
+        levels_kept = replace(request.selection, variables=None).apply(whole)
+        thresholds = [self._resolve(threshold, levels_kept) for threshold in request.thresholds]
+        names = list(dict.fromkeys(shown + [threshold.variable for threshold, _ in thresholds]))
+        self._derived = [name for name in names if name not in stored]
+        for name in self._derived:
+            check_derivable(name, whole)
+        inputs = {n: DERIVED[n].inputs_among(stored) if n in self._derived else (n,) for n in names}
+        needed = replace(request.selection, variables=sum(inputs.values(), ()))
+        self.cut = needed.indices(
+            stored, whole.coords.get("level"), whole.latitude, whole.longitude
+        )
+
+        self._sites = request.sites and SiteInterpolator(Grid.of(whole), request.sites)
+        self.points = self._sites.points if self._sites else None
+        attrs = {n: DERIVED[n].attrs if n in self._derived else whole[n].attrs for n in names}
+        on_levels = {name for name in names if "level" in whole[inputs[name][0]].dims}
+        self._daily = self._ensemble = None
+        if request.timezone:
+            self._daily = DailyValues(
+                attrs, whole.time.values, whole[LEAD].values, request.timezone
+            )
+            attrs = _follow(self._daily.variables, on_levels)
+            shown = [daily for name in self._shown for daily in self._daily.names[name].values()]
+        if request.summary:
+            summarised = {name: attrs[name] for name in shown}
+            self._ensemble = self._statistics(summarised, [self._on_days(*t) for t in thresholds])
+            attrs = _follow(self._ensemble.variables, on_levels)
+            on_levels -= {n for n, t in self._ensemble.thresholds.items() if t.level is not None}
+        self.template = self._template(attrs, on_levels, levels_kept)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the result's values."""
+        return 4 * sum(field.size for field in self.template.values())
+
+    def __len__(self) -> int:
+        """The number of pieces in the result."""
+        return prod(self.template.sizes[dim] for dim in self._outer)
+
+    def apply(self, steps: Iterable[Step], folder: Path | None = None) -> Iterator[Step]:
+        """The steps of the result. Temporary files go in `folder`."""
+        if self._sites:
+            steps = map(self._at_sites, steps)
+        if self._derived:
+            pressure = self.cut.level.astype(np.float32).reshape(-1, *[1] * len(self._space))
+            steps = derive(steps, self._derived, pressure, self.whole.sizes[LEAD] - 1)
+        if self._daily:
+            steps = self._daily(steps)
+        if self._ensemble:
+            steps = self._ensemble(steps, folder)
+        return iter(steps)
+
+    def pieces(self, steps: Iterable[Step], folder: Path | None = None) -> Iterator[xr.Dataset]:
+        """The result as Datasets of one member, start and lead each."""
+        outer = self._outer
+        for step in self.apply(steps, folder):
+            place = zip(outer, step[3 - len(outer) : 3], strict=True)
+            piece = self.template.isel({dim: slice(at, at + 1) for dim, at in place})
+            fields = {name: step.fields[str(name)][(None,) * len(outer)] for name in piece}
+            yield piece.copy(data=fields)
+
+    def collect(self, steps: Iterable[Step]) -> xr.Dataset:
+        """The whole result in memory, without the starts for which no step came."""
+        fields = {str(name): np.empty(f.shape, np.float32) for name, f in self.template.items()}
+        came = np.zeros(self.template.sizes["time"], bool)
+        large = self.nbytes > 2**20 * len(self)
+        with ThreadPoolExecutor() as threads:  # one thread cannot fill fresh memory fast enough
+            for step in self.apply(steps):
+                slots = [field[step[3 - len(self._outer) : 3]] for field in fields.values()]
+                parts = [step.fields[name] for name in fields]
+                list((threads.map if large else map)(np.copyto, slots, parts))
+                came[step.start] = True
+        result = self.template.copy(data=fields)
+        return result if came.all() else result.isel(time=came)
+
+    def write(
+        self,
+        run: Run,
+        path: str | Path,
+        *,
+        overwrite: bool = False,
+        resume: bool = False,
+        inputs: Any = (),
+        job: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Stream the result to `path`, in the format that its suffix names.
+
+        `run(done)` gives the steps, except those of the (start, member) positions in `done`.
+        The other arguments are those of `weather.writing.write_forecast`.
+        """
+        template, members = self.template, self.template.indexes.get("number")
+        self.request.check_output(path)
+        if not is_table(path):
+            grid = (template[axis].values for axis in AXES)
+            check_writable(path, map(str, template), *grid, members, map(str, template.dims))
+
+        def pieces(done: Done) -> Iterator[xr.Dataset]:
+            # A start's statistics stand for all its members.
+            starts, everyone = template.indexes["time"], range(self.whole.sizes.get("number", 1))
+            positions = {
+                (starts.get_loc(start), member)
+                for start, number in done
+                for member in (everyone if members is None else [members.get_loc(number)])
+            }
+            return self.pieces(run(positions), real_path(path).parent)
+
+        write_forecast(
+            pieces,
+            path,
+            starts=template.time.values,
+            leads=template[self._outer[-1]].values,
+            members=members,
+            overwrite=overwrite,
+            inputs=inputs,
+            job={**(job or {}), **self.request.describe(), **self._labels()},
+            resume=resume,
+            convert=convert_to_csv if is_table(path) else None,
+        )
+
+    def _labels(self) -> dict[str, str]:
+        """The forecast's leads and members, which daily values and statistics no longer show."""
+        labels = {"lead": self.whole[LEAD], "members": self.whole.coords.get("number", ())}
+        return {f"forecast's {name}": fingerprint(xr.DataArray(v)) for name, v in labels.items()}
+
+    @property
+    def _outer(self) -> tuple[str, ...]:
+        members = "number" in self.whole.dims and not self.request.summary
+        return ("number",) * members + ("time", DAY if self.request.timezone else LEAD)
+
+    @property
+    def _space(self) -> tuple[str, ...]:
+        return ("site",) if self._sites else AXES
+
+    def _at_sites(self, step: Step) -> Step:
+        assert self._sites
+        fields = {}
+        for name, values in step.fields.items():
+            if is_direction(name, self.whole.variables[name].attrs):
+                fields[name] = to_degrees(*self._sites.from_points(to_vectors(values), name))
+            else:
+                fields[name] = self._sites.from_points(values, name)
+        return step._replace(fields=fields)
+
+    def _resolve(self, threshold: Threshold, data: xr.Dataset) -> tuple[Threshold, str | None]:
+        """A threshold on a variable of `data`, and the daily statistic that it names, if any."""
+        named = re.fullmatch(r"(.+)_daily_(mean|min|max|total)(.*)", threshold.variable)
+        if named and self.request.timezone:
+            return replace(threshold, variable=named[1] + named[3]).resolve(data), named[2]
+        return threshold.resolve(data), None
+
+    def _on_days(self, threshold: Threshold, statistic: str | None) -> Threshold:
+        """A day passes a threshold if its total does, or else if any of its values does."""
+        if not self._daily:
+            return threshold
+        names = self._daily.names[threshold.variable]
+        if statistic is None:
+            extreme = "max" if ">" in threshold.comparison else "min"
+            statistic = extreme if extreme in names else next(iter(names))
+        if statistic not in names:
+            raise GraphCastError(
+                f'Cannot use --threshold "{threshold}". Choose from: {", ".join(names.values())}.'
+            )
+        return replace(threshold, variable=names[statistic])
+
+    def _statistics(
+        self, variables: Mapping[str, Attributes], thresholds: list[Threshold]
+    ) -> EnsembleStatistics:
+        quantiles, members = self.request.quantiles, self.whole.sizes.get("number", 1)
+        option = "--quantiles" if quantiles else "--threshold" if thresholds else "--summary"
+        if members < 2:
+            raise GraphCastError(
+                f"{option} needs an ensemble, and this forecast has one member. Make the "
+                "forecast with several members."
+            )
+        if quantiles or thresholds:
+            check_calibrated(self.whole.attrs, option)
+        leads = self._daily.count if self._daily else self.whole.sizes[LEAD]
+        return EnsembleStatistics(variables, members, leads, quantiles, thresholds, self.cut.level)
+
+    def _template(
+        self, variables: Mapping[str, Attributes], on_levels: set[str], cut: xr.Dataset
+    ) -> xr.Dataset:
+        coords = {str(name): labels.variable for name, labels in cut.coords.items()}
+        attrs = dict(self.whole.attrs)
+        if sites := self.request.sites:
+            for axis, labels in zip(AXES, (sites.latitude, sites.longitude), strict=True):
+                described = {k: v for k, v in coords[axis].attrs.items() if k != "axis"}
+                coords[axis] = xr.Variable("site", labels, described)
+            coords["site"] = xr.Variable("site", sites.names, {"long_name": "name of the site"})
+        if self._daily:
+            coords |= self._daily.coords
+            attrs |= self._daily.attrs
+        if self._ensemble:
+            attrs["members"] = self._ensemble.members
+        fields = {}
+        for name, described in variables.items():
+            dims = (*self._outer, *["level"] * (name in on_levels), *self._space)
+            blank = np.broadcast_to(np.float32("nan"), [coords[dim].size for dim in dims])
+            fields[name] = xr.Variable(dims, blank, described)
+        used = {dim for field in fields.values() for dim in field.dims}
+        coords = {name: labels for name, labels in coords.items() if used.issuperset(labels.dims)}
+        return xr.Dataset(fields, coords, attrs)
+
+
+def _follow(
+    made: Mapping[str, tuple[str, Attributes]], on_levels: set[str]
+) -> dict[str, Attributes]:
+    """The attributes of a stage's results. Adds to `on_levels` those made of a variable in it."""
+    on_levels |= {name for name, (source, _) in made.items() if source in on_levels}
+    return {name: attrs for name, (_, attrs) in made.items()}
