@@ -9,7 +9,7 @@ Variables = Annotated[
     str | None,
     Option(
         metavar="NAMES",
-        help="Only these variables, stored or derived, such as t2m,10m_wind_speed,relative_humidity.",
+        help="Only these, stored or derived, such as t2m,10m_wind_speed,relative_humidity.",
     ),
 ]
 Sites = Annotated[

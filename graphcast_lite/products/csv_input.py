@@ -180,7 +180,7 @@ def _read_file(path: Path, needs: Sequence[str]) -> pd.DataFrame:
         )
     except pd.errors.ParserError:
         raise GraphCastError(
-            f"{path} has an unclosed quote, or a row with many more cells than its header. Correct it."
+            f"{path} has an unclosed quote, or a row with more cells than its header. Correct it."
         ) from None
     cells = cells.set_axis(cells.index + line + 1)
     cells = cells.loc[:, (cells.columns < len(headings)) | (cells != "").any()]

@@ -70,7 +70,7 @@ class Day(NamedTuple):
 
 def whole_days(first: np.datetime64, last: np.datetime64, zone: datetime.tzinfo) -> list[Day]:
     """The local days that lie entirely between two times in UTC."""
-    dates = np.arange(first.astype("M8[D]") - 1, last.astype("M8[D]") + 3)
+    dates = np.arange((first - 24 * HOUR).astype("M8[D]"), (last + 72 * HOUR).astype("M8[D]"))
     local = [datetime.datetime.combine(date, datetime.time(), zone) for date in dates.tolist()]
     midnights = dates.astype("M8[ns]") - np.array([time.utcoffset() for time in local], "m8[ns]")
     days = map(Day, dates.astype("M8[ns]"), midnights, midnights[1:])

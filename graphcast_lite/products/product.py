@@ -26,7 +26,7 @@ from graphcast_lite.products.steps import Attributes, Step
 from graphcast_lite.products.thresholds import Threshold
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES, Grid
-from graphcast_lite.weather.writing import check_writable, fingerprint, write_forecast
+from graphcast_lite.weather.writing import check_writable, write_forecast
 from graphcast_lite.weather.writing.paths import real_path
 from graphcast_lite.weather.writing.stream import Done
 
@@ -141,10 +141,10 @@ class Product:
         if not is_table(path):
             grid = (template[axis].values for axis in AXES)
             check_writable(path, map(str, template), *grid, members, map(str, template.dims))
+        starts, everyone = template.indexes["time"], range(self.whole.sizes.get("number", 1))
 
         def pieces(done: Done) -> Iterator[xr.Dataset]:
             # A start's statistics stand for all its members.
-            starts, everyone = template.indexes["time"], range(self.whole.sizes.get("number", 1))
             positions = {
                 (starts.get_loc(start), member)
                 for start, number in done
@@ -152,6 +152,8 @@ class Product:
             }
             return self.pieces(run(positions), real_path(path).parent)
 
+        # Daily values and statistics no longer show these, and a resumed run must not change them.
+        hidden = {"lead": str(self.whole[LEAD].values[-1]), "ensemble size": len(everyone)}
         write_forecast(
             pieces,
             path,
@@ -160,15 +162,10 @@ class Product:
             members=members,
             overwrite=overwrite,
             inputs=inputs,
-            job={**(job or {}), **self.request.describe(), **self._labels()},
+            job={**(job or {}), **self.request.describe(), **hidden},
             resume=resume,
             convert=convert_to_csv if is_table(path) else None,
         )
-
-    def _labels(self) -> dict[str, str]:
-        """The forecast's leads and members, which daily values and statistics no longer show."""
-        labels = {"lead": self.whole[LEAD], "members": self.whole.coords.get("number", ())}
-        return {f"forecast's {name}": fingerprint(xr.DataArray(v)) for name, v in labels.items()}
 
     @property
     def _outer(self) -> tuple[str, ...]:

@@ -82,7 +82,9 @@ def test_the_table_has_the_agreed_columns_and_each_value_in_its_row(tmp_path):
     assert len(table) == 24 and set(table.temperature_850_units) == {"K"}
     row = table.query("name == 'x' and valid_time == '2024-01-11T12:00:00' and number == 1")
     assert row.lead_hours.item() == 12
-    assert row.temperature_850.item() == pytest.approx(forecast.temperature[1, 1, 1, 1, 4, 2], 1e-6)
+    assert row.temperature_850.item() == pytest.approx(
+        forecast.temperature.values[1, 1, 1, 1, 4, 2], 1e-6
+    )
 
 
 def test_names_stay_text(tmp_path):
