@@ -3,7 +3,6 @@
 The stages run in a fixed order: sites, derived variables, daily values, ensemble statistics.
 """
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -47,8 +46,11 @@ class Product:
         shown = stored if words is None else [n for word in words for n in resolve(word, stored)]
         self._shown = list(dict.fromkeys(shown))
         levels_kept = replace(request.selection, variables=None).apply(whole)
-        thresholds = [self._resolve(threshold, levels_kept) for threshold in request.thresholds]
-        names = list(dict.fromkeys(shown + [threshold.variable for threshold, _ in thresholds]))
+        thresholds = [
+            threshold.resolve(levels_kept, daily=bool(request.timezone))
+            for threshold in request.thresholds
+        ]
+        names = list(dict.fromkeys(shown + [threshold.variable for threshold in thresholds]))
         self._derived = [name for name in names if name not in stored]
         for name in self._derived:
             check_derivable(name, whole)
@@ -69,9 +71,10 @@ class Product:
             )
             attrs = _follow(self._daily.variables, on_levels)
             shown = [daily for name in self._shown for daily in self._daily.names[name].values()]
+            thresholds = [threshold.on_days(self._daily) for threshold in thresholds]
         if request.summary:
             summarised = {name: attrs[name] for name in shown}
-            self._ensemble = self._statistics(summarised, [self._on_days(*t) for t in thresholds])
+            self._ensemble = self._statistics(summarised, thresholds)
             attrs = _follow(self._ensemble.variables, on_levels)
             on_levels -= {n for n, t in self._ensemble.thresholds.items() if t.level is not None}
         self.template = self._template(attrs, on_levels, levels_kept)
@@ -185,27 +188,6 @@ class Product:
             else:
                 fields[name] = self._sites.from_points(values, name)
         return step._replace(fields=fields)
-
-    def _resolve(self, threshold: Threshold, data: xr.Dataset) -> tuple[Threshold, str | None]:
-        """A threshold on a variable of `data`, and the daily statistic that it names, if any."""
-        named = re.fullmatch(r"(.+)_daily_(mean|min|max|total)(.*)", threshold.variable)
-        if named and self.request.timezone:
-            return replace(threshold, variable=named[1] + named[3]).resolve(data), named[2]
-        return threshold.resolve(data), None
-
-    def _on_days(self, threshold: Threshold, statistic: str | None) -> Threshold:
-        """A day passes a threshold if its total does, or else if any of its values does."""
-        if not self._daily:
-            return threshold
-        names = self._daily.names[threshold.variable]
-        if statistic is None:
-            extreme = "max" if ">" in threshold.comparison else "min"
-            statistic = extreme if extreme in names else next(iter(names))
-        if statistic not in names:
-            raise GraphCastError(
-                f'Cannot use --threshold "{threshold}". Choose from: {", ".join(names.values())}.'
-            )
-        return replace(threshold, variable=names[statistic])
 
     def _statistics(
         self, variables: Mapping[str, Attributes], thresholds: list[Threshold]

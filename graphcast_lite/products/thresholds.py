@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.products.daily import DailyValues
 from graphcast_lite.products.derived import DERIVED, resolve, split_level
 from graphcast_lite.products.directions import is_direction
 from graphcast_lite.weather.checks import list_levels
-from graphcast_lite.weather.units import convert
 
 COMPARISONS = {
     ">": ("above", np.greater),
@@ -36,6 +36,7 @@ class Threshold:
     number: float
     units: str
     level: float | None = None  # hPa. None is every level.
+    statistic: str | None = None  # of a day, if one is named, as in `t2m_daily_mean`
     value: float = np.nan  # `number` in the variable's units, once resolved
 
     @classmethod
@@ -50,8 +51,14 @@ class Threshold:
         variable, comparison, number, units = match.groups("")
         return cls(match[0], variable, comparison, float(number), units)
 
-    def resolve(self, data: xr.Dataset) -> "Threshold":
-        """This threshold with the name, level and units of its variable, stored or derivable."""
+    def resolve(self, data: xr.Dataset, daily: bool = False) -> "Threshold":
+        """This threshold with the name, level and units of its variable, stored or derivable.
+
+        With `daily` it may name a daily statistic of that variable, for `on_days`.
+        """
+        named = re.fullmatch(r"(.+)_daily_(mean|min|max|total)(.*)", self.variable)
+        if daily and named:
+            return replace(self, variable=named[1] + named[3], statistic=named[2]).resolve(data)
         names = list(map(str, data))
         try:
             found, level = resolve(self.variable, names), self.level
@@ -74,6 +81,18 @@ class Threshold:
         value = self._value_in(attrs.get("units", ""))
         return replace(self, variable=name, level=level, value=value)
 
+    def on_days(self, daily: DailyValues) -> "Threshold":
+        """A resolved threshold, moved to the daily variable that decides whether a day passes.
+
+        Unless it names one, that is the total, or else the extreme on the threshold's side.
+        """
+        names = daily.names[self.variable]
+        extreme = "max" if ">" in self.comparison else "min"
+        statistic = self.statistic or (extreme if extreme in names else next(iter(names)))
+        if statistic not in names:
+            raise self._error(f"there is no such value. Choose from: {', '.join(names.values())}")
+        return replace(self, variable=names[statistic])
+
     def passes(self, values: np.ndarray) -> np.ndarray:
         """1 where `values` pass, 0 where they do not, and NaN where they are NaN."""
         passed = COMPARISONS[self.comparison][1](values, self.value).astype(np.float32)
@@ -94,6 +113,8 @@ class Threshold:
         return self.text
 
     def _value_in(self, units: str) -> float:
+        from graphcast_lite.weather.units import convert
+
         if not self.units:
             if units not in ("", "1"):
                 raise self._error(f"the number needs units, such as {units}")
