@@ -14,7 +14,7 @@ from jaxtyping import ArrayLike, Float
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.geometry import build_graph
-from graphcast_lite.geometry.layout import Layout, lay_out
+from graphcast_lite.geometry.layout import Layout
 from graphcast_lite.model.channels import GRID, pack, pack_static, scales, unpack
 from graphcast_lite.model.engine import Engine
 from graphcast_lite.model.forcings import Forcings
@@ -260,7 +260,7 @@ class Model(ModelFile):
         fields = self.static if weather is None else self.with_own_static(weather)
         latitude, longitude = (fields[axis].values for axis in GRID)
         return StaticInputs(
-            _layout(self.architecture, schedule, tuple(latitude), tuple(longitude)),
+            _layout(self.architecture, schedule, self.precision, tuple(latitude), tuple(longitude)),
             scales(self.task, self.statistics),
             pack_static(self.task, fields),
             latitude.astype(np.float32),
@@ -294,6 +294,7 @@ def _whole_number(option: str, value: int | str, least: int, most: int) -> int:
 def _layout(
     architecture: Architecture,
     schedule: Schedule,
+    precision: str,
     latitude: tuple[float, ...],
     longitude: tuple[float, ...],
 ) -> Layout:
@@ -305,4 +306,4 @@ def _layout(
         architecture.mesh2grid_edge_normalization_factor,
         architecture.mesh_levels,
     )
-    return lay_out(graph, schedule.chunk_rows, schedule.mesh_rows, reverse=schedule.gradient)
+    return schedule.lay_out(graph, precision)

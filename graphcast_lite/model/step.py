@@ -124,11 +124,7 @@ class Stepper:
             frame = self.step(params, static_inputs, history, now, step_key(key, n), embedded)
             return (*history[1:], frame), observe(frame, n)
 
-        if steps == 1:  # without a loop the compiler sees that the start needs no gradient
-            return jax.tree.map(lambda x: x[None], advance(start, jnp.int32(0))[1])
-        if self.schedule.recompute_steps:
-            advance = jax.checkpoint(advance, prevent_cse=False)
-        return jax.lax.scan(advance, start, jnp.arange(steps))[1]
+        return self.schedule.scan_steps(advance, start, steps)
 
     def init(self, key: PRNGKeyArray) -> hk.Params:
         """Random weights, drawn from `key`."""
