@@ -42,7 +42,7 @@ def track_map(tracks: pd.DataFrame, *, region: Numbers | None = None) -> Figure:
     longitude = (tracks.longitude.to_numpy() - west) % 360 + west
     points = np.c_[longitude, tracks.latitude]
     pressure = tracks[PRESSURE].to_numpy() / 100
-    scale = Normalize(*((pressure.min() - 1, pressure.max() + 1) if len(tracks) else (950, 1020)))
+    scale = Normalize(pressure.min(initial=1000), min(pressure.max(initial=1000) + 5, 1025))
     width = float(np.clip(8 / np.sqrt(first.sum() + 1), 0.5, 1.8))
 
     lines = _lines(points, pressure, first)
@@ -107,4 +107,5 @@ def _about(tracks: pd.DataFrame, count: int) -> str:
         return "None was found"
     first, last = (f"{time:%Y-%m-%d %H:%M}" for time in tracks.valid_time.agg(["min", "max"]))
     members = f" of {tracks.number.nunique()} members" if "number" in tracks else ""
-    return f"{count:,} track{'s' * (count > 1)}{members}, {first} to {last} UTC. Dots mark where they begin."
+    period = f"{first} to {last} UTC"
+    return f"{count:,} track{'s' * (count > 1)}{members}, {period}. A dot marks each beginning."

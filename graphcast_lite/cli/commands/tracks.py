@@ -28,6 +28,9 @@ def tracks(
     min_duration: Annotated[
         str, Option(metavar="DURATION", help="How long a track must last.")
     ] = "24h",
+    min_distance: Annotated[
+        float, Option(metavar="KM", help="How far a low must move, unless it gets twice as deep.")
+    ] = 1000,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Follow cyclones through a forecast, an ensemble or analyses, into a CSV table."""
@@ -55,6 +58,7 @@ def tracks(
         region=region,
         min_depth=min_depth,
         min_duration=min_duration,
+        min_distance=min_distance,
     )
     cyclones.write_tracks(table, output, overwrite, sources)
     echo(f"Wrote {output}" + ", with no tracks" * table.empty)

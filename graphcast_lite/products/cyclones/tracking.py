@@ -14,7 +14,7 @@ import xarray as xr
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.products.csv_cells import times
 from graphcast_lite.products.csv_input import PLACE, Table
-from graphcast_lite.products.cyclones.centres import find_centres, unit_vectors
+from graphcast_lite.products.cyclones.centres import EARTH_RADIUS, find_centres, unit_vectors
 from graphcast_lite.products.cyclones.frames import PRESSURE, Frame, pressure_frames
 from graphcast_lite.products.cyclones.linking import LONGEST_STEP, Linker, match, reach
 from graphcast_lite.products.request import Numbers
@@ -38,6 +38,7 @@ def tracks(
     region: Numbers | None = None,
     min_depth: float = 3,
     min_duration: DurationLike = "24h",
+    min_distance: float = 1000,
 ) -> pd.DataFrame:
     """Follow the lows in sea-level pressure.
 
@@ -49,6 +50,8 @@ def tracks(
         region: South, north, west and east. Only tracks that enter this box are kept.
         min_depth: Without `storms`, how deep a track must get, in hPa below its surroundings.
         min_duration: Without `storms`, how long a track must last, or else all through the data.
+        min_distance: Without `storms`, how far a track must get from where it began, in km,
+            unless it gets twice as deep as `min_depth`. Drops most heat and mountain lows.
 
     Returns:
         A row for each track and time, with the columns name, latitude, longitude, time,
@@ -56,8 +59,9 @@ def tracks(
         (both in Pa). `name` is the storm's, or a number that no other track in the table has.
     """
     box, duration = Selection.parse(region=region).region, parse_duration(min_duration)
-    if not min_depth >= 0:
-        raise GraphCastError(f"--min-depth is a pressure in hPa such as 3, not {min_depth}.")
+    if not (min_depth >= 0 and min_distance >= 0):
+        raise GraphCastError("--min-depth (hPa) and --min-distance (km) must be 0 or more.")
+    criteria = 100 * min_depth, duration, min_distance
     given = None if storms is None else _read_storms(storms)
     runs: defaultdict[tuple, _Run] = defaultdict(_Run)
     for frame in pressure_frames(data, start, end):
@@ -73,7 +77,7 @@ def tracks(
     tables, count = [], 0
     for key in sorted(runs):
         run = runs.pop(key)
-        table = run.lasting(100 * min_depth, duration) if given is None else run.named(given)
+        table = run.cyclones(*criteria) if given is None else run.named(given)
         table = table if box is None else _entering(table, *box)
         if given is None:
             numbers = count + 1 + pd.factorize(table["name"])[0]
@@ -121,13 +125,16 @@ class _Run:
         table = pd.DataFrame(columns | {PRESSURE: pressure, "depth": depth})
         return table.sort_values("name", kind="stable")
 
-    def lasting(self, depth: float, duration: np.timedelta64) -> pd.DataFrame:
-        """The tracks that get this deep and last this long."""
-        table = self.table()
-        by_track = table.groupby("name")
-        lasts = by_track.valid_time.transform("max") - by_track.valid_time.transform("min")
-        long = lasts >= min(duration, self.times[-1] - self.times[0])
-        return table[long & (by_track.depth.transform("max") >= depth)]
+    def cyclones(self, depth: float, duration: np.timedelta64, distance: float) -> pd.DataFrame:
+        """The tracks that meet the criteria of `tracks`, in Pa and km."""
+        table, span = self.table(), self.times[-1] - self.times[0]
+        first = table.groupby("name").transform("first")
+        points = [unit_vectors(t.latitude.values, t.longitude.values) for t in (table, first)]
+        angle = np.arccos(np.vecdot(*points).clip(-1, 1))
+        reached = table.assign(km=EARTH_RADIUS * angle, age=table.valid_time - first.valid_time)
+        most = reached.groupby("name")[["depth", "age", "km"]].transform("max")
+        moves = (most.km >= distance) | (most.depth >= 2 * depth) | (span < duration)
+        return table[(most.depth >= depth) & (most.age >= min(duration, span)) & moves]
 
     def named(self, storms: pd.DataFrame) -> pd.DataFrame:
         """Each storm's track, from the first of its given positions that a map follows soon."""
