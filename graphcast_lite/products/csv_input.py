@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -16,7 +17,8 @@ from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.checks import list_some
 
-LARGEST_FILE = 2**29
+LARGEST_FILE = 2**28
+MOST_CELLS = 2**27  # the spare ones included
 HEADER_WITHIN = 100  # lines
 SPARE_CELLS = 20  # empty ones, to the right of the header's
 
@@ -37,6 +39,7 @@ _FORMULA_GUARD = r"^'(?='*(?:\s*[=+\-@]|[\t\r]))"  # which our own tables put be
 
 def split_heading(heading: str) -> tuple[str, str]:
     """The name and the units of a heading such as `Wind speed (m/s)`."""
+    heading = unicodedata.normalize("NFKC", heading[:200])
     match = _UNITS.fullmatch(heading)
     name, units = match.groups() if match else (heading, "")
     return re.sub(r"[\s\-]+", "_", name.strip("# ")), units.strip()
@@ -86,13 +89,15 @@ class Table:
     def refuse(self, wrong: np.ndarray | pd.Series, column: str, reason: str) -> None:
         """Raise an error that names the first of the `wrong` cells of a column, if any is."""
         if len(cells := self.text(column)[np.asarray(wrong)]):
-            more = f" ({len(cells) - 1:,} more rows are like it.)" * (len(cells) > 1)
+            more = f" {len(cells):,} rows have this fault." * (len(cells) > 1)
             where = f"{self.origin}, {self.row_word} {cells.index[0]}"
             raise GraphCastError(f"{where}: {column} {cells.iloc[0][:60]!r} {reason}.{more}")
 
     def names(self) -> np.ndarray:
         """The column of names, as text whatever they look like."""
-        names = self.text("name")
+        names = self.text("name").str.normalize("NFC")
+        total = (names.index == names.index[-1]) & (names.iloc[-1].lower() in ("total", "sum"))
+        self.refuse(total, "name", "looks like a row of totals. Remove it, or rename the place")
         self.refuse(names == "", "name", "is empty. Give every row a name")
         self.refuse(names.str.contains("\0", regex=False), "name", "is not text. Retype it")
         return names.str.replace(_FORMULA_GUARD, "", regex=True).to_numpy(object)
@@ -161,38 +166,43 @@ def _read_file(path: Path, needs: Sequence[str]) -> pd.DataFrame:
             data = file.read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
             raise GraphCastError(f"{path} is over {format_size(LARGEST_FILE)}. Split it.")
-        text = io.StringIO(data.decode("utf-8-sig"), newline=None)
-    except OSError as error:
-        raise GraphCastError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise GraphCastError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
-    line, separator, headings = _find_header(path, text, needs)
-    try:
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig")
+        line, separator, headings = _find_header(path, text, needs)
+        width, height = len(headings) + SPARE_CELLS, max(map(data.count, (b"\n", b"\r")))
+        if width * height > MOST_CELLS:
+            raise GraphCastError(f"{path} has over {MOST_CELLS // width:,} lines. Split it.")
+        text.seek(0)
+        list(islice(text, line - 1))  # The header is read again, as the row that sets the width.
         cells = pd.read_csv(
             text,
             sep=separator,
-            names=range(len(headings) + SPARE_CELLS),
-            index_col=False,
+            names=range(width),
             dtype=str,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
         )
+    except OSError as error:
+        raise GraphCastError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise GraphCastError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     except pd.errors.ParserError:
-        raise GraphCastError(
-            f"{path} has an unclosed quote, or a row with more cells than its header. Correct it."
-        ) from None
-    cells = cells.set_axis(cells.index + line + 1)
+        cause = "an unclosed quote, or a row with more cells than its header"
+        raise GraphCastError(f"{path} has {cause}. Correct it.") from None
+    return _rows_of_data(path, cells.set_axis(cells.index + line), headings, separator)
+
+
+def _rows_of_data(
+    path: Path, cells: pd.DataFrame, headings: list[str], separator: str
+) -> pd.DataFrame:
+    """Without empty rows, comments and the header, which joined files repeat."""
     cells = cells.loc[:, (cells.columns < len(headings)) | (cells != "").any()]
     cells = cells.apply(lambda column: column.str.strip())
     known = cells.iloc[:, : len(headings)]
     # A site may be called "#1", so only a line without a latitude can be a comment.
     comment = cells[0].str.startswith("#")
-    comment[comment] = (
-        cells.loc[comment, _find(headings, "latitude")[0]]
-        .map(lambda text: np.isnan(_parse_degrees(text, "NS")))
-        .astype(bool)
-    )
+    latitudes = cells.loc[comment, _find(headings, "latitude")[0]]
+    comment[comment] = np.isnan([_parse_degrees(text, "NS") for text in latitudes])
     rows = (cells != "").any(axis=1) & ~comment & (known != headings).any(axis=1)
     last = max(i for i, heading in enumerate(headings) if heading)
     if (long := rows & (cells.iloc[:, last + 1 :] != "").any(axis=1)).any():

@@ -24,7 +24,8 @@ def saved(tmp_path):
     [
         "name,latitude,longitude\nTromsø,69.5,18.75\n007,-0.25,-78.5",
         "\ufeffsep=;\r\nName;Lat;Lon;\r\nTromsø;69,5;18,75;\r\n;;;\r\n007;-0,25;-78,5;\r\n\r\n",
-        "Our sites, 2024\n\nLongitude (°E)\tid\tSite name\tlat_deg\r18.75\t1\tTromsø\t69.5\r-78.5\t2\t007\t\u22120.25",
+        "Our sites, 2024\n\nLongitude (°E)\tid\tSite name\tlat_deg\r"
+        "18.75\t1\tTromsø\t69.5\r-78.5\t2\t007\t\u22120.25",
         '# sites\n"name", "lat", "lon"\n "Tromsø" , "69,5", 18.75\n# south\n007, 0.25 S, W78.5,,\n',
         "name,lat,lon\nTromsø,69°30'N,18°45'00\"E\nname,lat,lon\n007,-0°15',78.5°W\n007,-.25,281.5\n",
     ],
@@ -51,6 +52,7 @@ def test_sites_read_as_people_save_them(saved, text):
         ("name,lat,lon\na,10E,2", "not in degrees"),
         ("name,lat,lon\na,-10S,2", "not in degrees"),
         ("name,lat,lon (°W)\na,1,2", "minus sign for south and west"),
+        ("name,lat,lon\na,1,2\nTotal,1,2", "row of totals"),
         ("name,lat,lon\n,1,2", "name '' is empty"),
         ("name,lat,lon\na,1,2\na,1,3", "line 3: name 'a' is also the name of another place"),
     ],
@@ -93,7 +95,7 @@ def test_observations_read_as_people_save_them(saved, text):
         np.array(["2024-01-13T06", "2024-01-13T12"], "M8[ns]")
     )
     assert list(observed) == ["2m_temperature", "mean_sea_level_pressure"]
-    np.testing.assert_allclose(observed.to_array(), [[271.65, np.nan], [101325, 100100]], 1e-6)
+    np.testing.assert_allclose(observed.to_dataarray(), [[271.65, np.nan], [101325, 100100]], 1e-6)
 
 
 @pytest.mark.parametrize(
