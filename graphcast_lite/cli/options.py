@@ -44,6 +44,14 @@ Region = Annotated[
 AllowCoarse = Annotated[
     bool, Option("--allow-coarse", help="Accept data over twice as coarse as the model's grid.")
 ]
+Assume = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME.FACT=VALUE",
+        help="State what the input leaves open or gets wrong, such as tp.window=6h, "
+        "t2m.units=degC or kind=analysis. Repeatable.",
+    ),
+]
 
 Coordinator = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Where process 0 of several listens.")

@@ -36,8 +36,8 @@ from graphcast_lite.weather.reading.files import (
 from graphcast_lite.weather.reading.pieces import UNFINISHED, ZERO, Piece
 from graphcast_lite.weather.reading.stores import open_store, zarr_pieces
 from graphcast_lite.weather.selection import extent
-from graphcast_lite.weather.times import HOUR, format_duration
-from graphcast_lite.weather.variables import cf_attributes
+from graphcast_lite.weather.times import format_duration
+from graphcast_lite.weather.variables import accumulation_window, cf_attributes
 
 HEADER = {"Conventions": "CF-1.10", "title": "GraphCast forecast", "history": "graphcast-lite"}
 COORDINATE_ATTRIBUTES: dict[str, dict[str, str]] = {
@@ -110,12 +110,6 @@ def run_coordinates(
     return {name: _coordinate(name, *labels) for name, labels in coords.items()}
 
 
-def accumulation_window(name: str) -> np.timedelta64 | None:
-    """How long a total such as `total_precipitation_6hr` was gathered for; None if not a total."""
-    match = re.fullmatch(r"total_precipitation_(\d+)hr", name)
-    return int(match[1]) * HOUR if match else None
-
-
 def _coordinate(name: str, dims: tuple[str, ...], labels: np.ndarray) -> xr.Variable:
     return xr.Variable(dims, labels, COORDINATE_ATTRIBUTES[name], fastpath=True)
 
@@ -129,7 +123,7 @@ def _attributes(name: str) -> dict[str, str]:
     return attributes
 
 
-def open_forecast(forecast: Inputs) -> xr.Dataset:
+def open_forecast(forecast: Inputs, assume: Any = None) -> xr.Dataset:
     """A forecast, ours or another model's, lazily and in the layout of `as_forecast`."""
     parts = [_part(item) for item in as_list(forecast)]
     name = list_some(dict.fromkeys(map(_name, parts)), 3) or "An empty list"

@@ -1,6 +1,7 @@
 """What a model asks of its input."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Needs:
     start_hours: tuple[int, ...] | None = None  # hours of day seen in training; None: any
     masked: tuple[str, ...] = ()  # variables with holes by nature, such as sea temperature
     absent: frozenset[tuple[str, float]] = frozenset()  # (variable, level) that it does without
+    attrs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # of its training data
 
     def uses(self, name: str) -> np.ndarray:
         """Which of `levels` a variable must have. One without levels counts as having one."""

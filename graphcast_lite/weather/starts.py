@@ -44,6 +44,7 @@ def find_starts(
     end: TimeLike | None = None,
     every: DurationLike | None = None,
     allow_coarse: bool = False,
+    assume: Any = None,
 ) -> "Starts":
     """The starts from `start` to `end`, or the latest possible. One error lists all that lacks."""
     times = _requested(start, end, every, needs)
@@ -95,6 +96,7 @@ class Starts:
         same = self._grid.matches(self._target)
         self._bilinear = None if same else Bilinear(self._grid, self._target)
         self._first: xr.Dataset | None = None
+        self.skipped: dict[np.datetime64, str] = {}
 
     def load(self, start: TimeLike) -> xr.Dataset:
         """The frames up to `start` in memory: float32, on the model's grid, and checked."""

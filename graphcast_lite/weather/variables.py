@@ -1,7 +1,10 @@
 """The variables that we know by name. Any other variable passes through unchanged."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 GRAVITY = 9.80665  # m/s2, the constant that defines a geopotential metre
 
@@ -127,3 +130,9 @@ def is_non_negative(name: str) -> bool:
     """Whether values below zero are meaningless, as for precipitation over any window."""
     known = name in VARIABLES and VARIABLES[name].non_negative
     return known or name.startswith("total_precipitation_")
+
+
+def accumulation_window(name: str) -> np.timedelta64 | None:
+    """The period of a total such as `total_precipitation_6hr`; None for any other name."""
+    match = re.fullmatch(r"total_precipitation_(\d+)hr", name)
+    return np.timedelta64(int(match[1]), "h").astype("m8[ns]") if match else None

@@ -38,7 +38,7 @@ Inputs = Input | Iterable[Input]
 SIMULATED = "simulated weather"  # in the `source` of the demo's weather, and of all made from it
 
 
-def open_weather(inputs: Inputs) -> xr.Dataset:
+def open_weather(inputs: Inputs, assume: Any = None) -> xr.Dataset:
     """Open files, folders, globs, URLs, source names or Datasets as one lazy Dataset.
 
     The result has dimensions (time, level, latitude, longitude), all ascending, with longitude in

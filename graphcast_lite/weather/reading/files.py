@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import xarray as xr
+
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.reading.grib import grib_pieces
 from graphcast_lite.weather.reading.netcdf import netcdf_pieces
@@ -59,6 +61,13 @@ def matches(text: str) -> list[Path]:
     base = next(parent for parent in path.parents if parent.is_dir())
     names = glob.glob(str(path.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
     return [base / name for name in sorted(names)]
+
+
+def files_behind(data: xr.Dataset | xr.DataArray) -> set[str]:
+    """The files that we or xarray opened `data` from, whether or not it has been loaded since."""
+    parts = [data, *data.variables.values()] if isinstance(data, xr.Dataset) else [data]
+    files = {file for part in parts for file in part.encoding.get("sources", ())}
+    return files | {str(part.encoding["source"]) for part in parts if "source" in part.encoding}
 
 
 def expand(text: str) -> list[Path]:

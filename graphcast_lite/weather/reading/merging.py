@@ -78,6 +78,7 @@ def merge(pieces: list[Piece]) -> xr.Dataset:
         own = {dim: labels for dim, labels in axes.items() if not absent.get(dim)}
         array = LazyFields(tuple(map(len, own.values())), _Reader(Series(group), own))
         variables[name] = lazy_variable(tuple(own), array, dict(group[0].attrs))
+        variables[name].encoding["sources"] = tuple({piece.origin for piece in group})
     coords = {dim: (dim, labels, _AXIS_ATTRIBUTES.get(dim)) for dim, labels in axes.items()}
     if (steps := _source_steps(groups, axes.get("time"))) is not None:
         coords["source_step"] = ("time", steps, {"long_name": "forecast step of the source"})

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.facts import Facts
 from graphcast_lite.weather.grid import TOLERANCE, Grid
 from graphcast_lite.weather.lazy import as_slice
 from graphcast_lite.weather.regrid import Stencil, stencil
@@ -49,6 +50,17 @@ def reading_values(origin: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise GraphCastError(f"Cannot read {origin}: it is damaged or gone ({error}).") from error
+
+
+class Field(NamedTuple):
+    """What a file says that a field is."""
+
+    name: str
+    facts: Facts
+    long_name: str = ""
+    standard_name: str = ""
+    height: float | None = None  # metres above the ground
+    level_type: str = ""  # GRIB's typeOfLevel
 
 
 @dataclass(frozen=True, eq=False, slots=True)
