@@ -6,7 +6,7 @@ from graphcast_lite.errors import GraphCastError
 
 
 def parse_size(size: str | float) -> int:
-    """Bytes from `8GB` or `500 MiB`. As on a graphics card's box, a GB is 2**30 bytes."""
+    """Bytes from `8GB` or `500 MiB`. As in the sizes of GPU memory, a GB is 2**30 bytes."""
     if not isinstance(size, str):
         return int(size)
     if match := re.fullmatch(r"(\d+\.?\d*) *([MGT])(I?B)?", size.strip().upper()):

@@ -202,8 +202,10 @@ def _begin(draft: Path, data: xr.Dataset, inputs: Inputs, overwrite: bool) -> in
     if done:
         log.info(f"Resuming after {done:,} of {total:,} times.")
     else:
+        # Under another name at first, so that there is never a draft without its recipe.
+        zarr_store.create_store(new := paths.copy_of(draft), data.assign_attrs({RECIPE: recipe}))
         paths.remove(draft)
-        zarr_store.create_store(draft, data.assign_attrs({RECIPE: recipe}))
+        new.rename(draft)
     return done
 
 

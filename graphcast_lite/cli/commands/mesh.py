@@ -1,3 +1,5 @@
+"""`graphcast-lite mesh`"""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -13,11 +15,12 @@ def mesh(
 ) -> None:
     """Write the meshes M0, M1, ... and the multi-mesh into a folder, as PLY files."""
     from graphcast_lite.geometry.mesh_files import mesh_files
-    from graphcast_lite.weather.writing import check_output
+    from graphcast_lite.weather.writing import check_output, output_file
 
     files = {output / name: content for name, content in mesh_files(mesh_size).items()}
     for path in files:
         check_output(path, overwrite)
     for path, content in files.items():
-        path.write_bytes(content)
+        with output_file(path, overwrite) as scratch:
+            scratch.write_bytes(content)
         echo(f"Wrote {path}")

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import xarray as xr
 
@@ -18,10 +17,13 @@ from graphcast_lite.weather.reading.merging import series_of
 from graphcast_lite.weather.reading.pieces import UNFINISHED
 
 
-def check_output(path: str | Path, overwrite: bool, inputs: Any = ()) -> None:
+def check_output(path: str | Path, overwrite: bool, inputs: object = ()) -> None:
     """Refuse a path whose writing would lose data, and make the folder that it goes in.
 
-    `inputs` are as the user gave them: paths, globs, folders, Datasets or lists of these.
+    Args:
+        path: The output.
+        overwrite: Whether an existing file or Zarr store may be replaced. An input never may.
+        inputs: As the user gave them: paths, globs, folders, Datasets or lists of these.
     """
     if "://" in str(path) or Path(path).parts[:1] in [("gs:",), ("s3:",), ("https:",), ("http:",)]:
         raise GraphCastError(f"Cannot write to {path}. Give a local path for the output.")
@@ -56,6 +58,7 @@ def check_room(path: Path, size: int) -> None:
 
 
 def real_path(path: str | Path) -> Path:
+    """The absolute path, with `~` and links resolved."""
     return as_path(path).resolve()
 
 
@@ -120,10 +123,11 @@ def publish(draft: Path, path: Path, overwrite: bool) -> None:
 
 
 def remove(path: Path) -> None:
+    """Delete a file or folder, if it exists."""
     shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
-def local_paths(inputs: Any) -> Iterator[Path]:
+def local_paths(inputs: object) -> Iterator[Path]:
     """The files and folders on this machine that `inputs` stand for."""
     if isinstance(inputs, xr.DataArray):
         yield from local_paths(inputs.to_dataset(name=inputs.name or "field"))

@@ -1,13 +1,11 @@
 """A forecast goes to disk while it is being computed, in memory that does not grow with it."""
 
 import itertools
-import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from importlib import import_module
 from pathlib import Path
-from urllib.parse import quote
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -19,9 +17,10 @@ from graphcast_lite.weather.atomic import atomic_write, disk_errors
 from graphcast_lite.weather.writing import paths
 from graphcast_lite.weather.writing.batches import as_blocks, write_behind
 from graphcast_lite.weather.writing.fingerprints import fingerprint
-from graphcast_lite.weather.writing.grib_keys import check_grib
+from graphcast_lite.weather.writing.formats import writer_for
 from graphcast_lite.weather.writing.journal import Entry, Journal, gathered_labels, whole_runs
 from graphcast_lite.weather.writing.layout import Block, whole_forecast
+from graphcast_lite.weather.writing.table_metadata import write_table_metadata
 from graphcast_lite.weather.writing.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -29,34 +28,24 @@ log = logging.getLogger(__name__)
 Done = set[tuple[np.datetime64, int | None]]  # starts and members that an earlier run has written
 Pieces = Iterable[xr.Dataset]
 
-# Each writer is imported on demand: its library takes a while to load, and ecCodes is optional.
-NETCDF, ZARR, GRIB = "netcdf_file.NetCDFWriter", "zarr_store.ZarrWriter", "grib_file.GribWriter"
-FORMATS = {
-    ".nc": NETCDF,
-    ".nc4": NETCDF,
-    ".zarr": ZARR,
-    ".grib2": GRIB,
-    ".grb2": GRIB,
-    ".grib": GRIB,
-}
 
+class _Runs(NamedTuple):
+    """The labels of a whole forecast."""
 
-def check_writable(
-    path: str | Path,
-    variables: Iterable[str],
-    latitude: ArrayLike = (),
-    longitude: ArrayLike = (),
-    members: ArrayLike | None = None,
-    dims: Iterable[str] = (),
-) -> None:
-    """Refuse, before any slow work, what the format of `path` cannot hold.
+    starts: np.ndarray
+    leads: np.ndarray
+    members: np.ndarray | None
 
-    Args:
-        path: The output, whose suffix names the format.
-        variables, latitude, longitude, members, dims: Those of the forecast, as far as known.
-    """
-    if _format(path) == GRIB:
-        check_grib(variables, latitude, longitude, members, dims)
+    @property
+    def steps_per_start(self) -> int:
+        return len(self.leads) * (1 if self.members is None else len(self.members))
+
+    def done(self, entries: list[Entry]) -> Done:
+        starts, _, members = self
+        return {
+            (starts[run[-1]], None if members is None else int(members[run[0]]))
+            for run, *_ in entries
+        }
 
 
 def write_forecast(
@@ -85,36 +74,20 @@ def write_forecast(
         resume: Keep the whole runs that a stopped run of the same job has written.
         convert: For another format: writes the finished NetCDF file (first) to a path (second).
     """
-    module, _, name = (NETCDF if convert else _format(path)).partition(".")
-    kind: type[Writer] = getattr(import_module(f"{__package__}.{module}"), name)
-    starts, leads = np.atleast_1d(np.asarray(starts, "M8[ns]")), np.atleast_1d(leads)
-    members = None if members is None else np.atleast_1d(members)
-    if job is not None:
-        labels = {"starts": starts, "leads": leads, "members": members}
-        labelled = {name: fingerprint(xr.DataArray(values)) for name, values in labels.items()}
-        job = {**job, **labelled, "inputs": fingerprint(inputs), "version": __version__}
-
-    def remaining(kept: list[Entry]) -> Iterator[xr.Dataset]:
-        done = {
-            (starts[e.run[-1]], None if members is None else int(members[e.run[0]])) for e in kept
-        }
-        return iter(pieces(done) if callable(pieces) else pieces)
-
+    kind = writer_for("draft.nc" if convert else path)
+    runs = _Runs(
+        np.atleast_1d(np.asarray(starts, "M8[ns]")),
+        np.atleast_1d(leads),
+        None if members is None else np.atleast_1d(members),
+    )
+    job = None if job is None else _whole_job(job, runs, inputs)
     with paths.claim_output(path, overwrite, inputs) as target:
-        journal = Journal.find(target, job) if resume and job is not None else None
-        kept = (
-            whole_runs(kind.intact(journal.draft, journal.entries), len(leads)) if journal else []
-        )
+        earlier = Journal.find(target, job) if resume and job is not None else None
+        intact = list(kind.intact(earlier.draft, earlier.entries)) if earlier else []
+        kept, first, rest = _remaining(pieces, runs, intact)
         if resume:
-            count = len({entry.run for entry in kept})
-            log.info(f"Resuming, with {count:,} finished forecast{'s' * (count != 1)} kept.")
-        first = list(itertools.islice(rest := remaining(kept), 1))
-        if kept and not first:  # The layout comes from a piece, so the last run is repeated.
-            kept = whole_runs(kept[:-1], len(leads))
-            first = list(itertools.islice(rest := remaining(kept), 1))
-        if not first:
-            raise GraphCastError("There is nothing to write: no start gave a forecast.")
-        whole = whole_forecast(first[0], starts, leads, members)
+            log.info(f"Resuming, with {len(runs.done(kept)):,} of the forecasts already written.")
+        whole = whole_forecast(first[0], *runs)
         late = first[0].coords.to_dataset().drop_vars(list(whole.coords), errors="ignore")
         size = whole.nbytes * kind.BYTES_PER_VALUE // 4
         paths.check_room(target, size - sum(entry.receipt.size for entry in kept))
@@ -122,28 +95,38 @@ def write_forecast(
         blocks = as_blocks(itertools.chain((first.pop() for _ in range(1)), rest), whole)
 
         with disk_errors(target):
-            draft = journal.draft if journal else paths.claim_draft(target, kind.IS_FOLDER)
+            draft = earlier.draft if earlier else paths.claim_draft(target, kind.IS_FOLDER)
         journal = Journal(draft, job, kept)
-        steps = len(starts) * len(leads) * (1 if members is None else len(members))
-        with _reporting(journal, steps), disk_errors(target):
+        with _reporting(journal, runs), disk_errors(target):
             journal.save()
-            finished = _fill(kind(draft, whole, kept), blocks, journal, late, steps // len(starts))
+            finished = _fill(kind(draft, whole, kept), blocks, journal, late, runs.steps_per_start)
             if convert:
                 with atomic_write(target) as scratch:
                     convert(finished, scratch)
                     paths.check_output(target, overwrite)
-                _write_metadata(target, whole)
+                write_table_metadata(target, whole)
         if not convert:
             paths.publish(finished, target, overwrite)
         for leftover in (finished, draft, journal.path):
             paths.remove(leftover)
 
 
-def _format(path: str | Path) -> str:
-    suffix = Path(path).suffix.lower()
-    if suffix not in FORMATS:
-        raise GraphCastError(f"Cannot tell the format of {path}. End it in .nc, .zarr or .grib2.")
-    return FORMATS[suffix]
+def _whole_job(job: Mapping[str, object], runs: _Runs, inputs: object) -> dict[str, object]:
+    labels = {name: fingerprint(xr.DataArray(values)) for name, values in runs._asdict().items()}
+    return {**job, **labels, "inputs": fingerprint(inputs), "version": __version__}
+
+
+def _remaining(
+    pieces: Pieces | Callable[[Done], Pieces], runs: _Runs, intact: list[Entry]
+) -> tuple[list[Entry], list[xr.Dataset], Iterator[xr.Dataset]]:
+    """The entries to keep, a list of the first piece to write, and the other pieces."""
+    kept = whole_runs(intact, len(runs.leads))
+    rest = iter(pieces(runs.done(kept)) if callable(pieces) else pieces)
+    if first := list(itertools.islice(rest, 1)):
+        return kept, first, rest
+    if not kept:
+        raise GraphCastError("There is nothing to write: no start gave a forecast.")
+    return _remaining(pieces, runs, kept[:-1])  # The layout comes from a piece, so repeat a run.
 
 
 def _fill(
@@ -170,17 +153,17 @@ def _fill(
 
 
 @contextmanager
-def _reporting(journal: Journal, steps: int) -> Iterator[None]:
+def _reporting(journal: Journal, runs: _Runs) -> Iterator[None]:
     """If the block fails, say what is left on the disk."""
     try:
         yield
     except BaseException as error:
         paths.remove(paths.copy_of(journal.draft))
         if journal.entries:
-            count = f"{journal.steps} of {steps} steps"
+            count = f"{journal.steps} of {len(runs.starts) * runs.steps_per_start} steps"
             note = f"{count} were written, and can be read in {journal.draft}."
-            if journal.job is not None:
-                note += " To continue, run it again with --resume."
+            if journal.job is not None and whole_runs(journal.entries, len(runs.leads)):
+                note += " To keep its finished forecasts, run it again with --resume."
         else:
             paths.remove(journal.draft)
             paths.remove(journal.path)
@@ -189,19 +172,3 @@ def _reporting(journal: Journal, steps: int) -> Iterator[None]:
             raise GraphCastError(f"{error}\n{note}") from error.__cause__
         log.warning(note)
         raise
-
-
-def _write_metadata(table: Path, whole: xr.Dataset) -> None:
-    """CSV has no place for a credit, so it goes beside the table, in W3C's CSVW form."""
-    path = table.with_name(f"{table.name}-metadata.json")
-    if "license" not in whole.attrs:
-        path.unlink(missing_ok=True)
-        return
-    metadata = {
-        "@context": "http://www.w3.org/ns/csvw",
-        "url": quote(table.name),
-        "dc:source": whole.attrs.get("source", ""),
-        "dc:rights": whole.attrs["license"],
-    }
-    with atomic_write(path) as scratch:
-        scratch.write_text(json.dumps(metadata, indent=2) + "\n")
