@@ -12,6 +12,8 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from graphcast_lite.weather.units import convert, is_stated
+
 _BATCH_POINTS = 2**26  # bounds the temporary arrays of a large read
 
 
@@ -61,6 +63,27 @@ def lazy_variable(dims: tuple[Any, ...], array: LazyFields, attrs: dict) -> xr.V
     """Wrapped as `xarray.open_dataset` wraps a file's arrays, so that it behaves like them."""
     data: Any = indexing.LazilyIndexedArray(array)
     return xr.Variable(dims, indexing.MemoryCachedArray(indexing.CopyOnWriteArray(data)), attrs)
+
+
+def in_units(field: xr.DataArray, units: str) -> xr.DataArray:
+    """`field` in `units`, lazily. Raises GraphCastError if its own units do not convert.
+
+    If either side states no units, the field is returned as it is.
+    """
+    own = str(field.attrs.get("units", ""))
+    if own == units or not (is_stated(own) and is_stated(units)):
+        return field
+    name = str(field.name)
+    convert(0.0, own, units, name)
+    if field.ndim < 2:
+        return field.copy(data=convert(field.values, own, units)).assign_attrs(units=units)
+
+    def read(*indices: np.ndarray) -> np.ndarray:
+        values = field.variable[tuple(map(as_slice, indices))].values
+        return convert(values.astype("float32", copy=False), own, units)
+
+    variable = lazy_variable(field.dims, LazyFields(field.shape, read), field.attrs)
+    return xr.DataArray(variable, field.coords, name=field.name).assign_attrs(units=units)
 
 
 def unwrap(variable: xr.Variable) -> tuple[LazyFields, tuple[Any, ...]] | None:

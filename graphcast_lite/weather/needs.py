@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from graphcast_lite.weather.facts import Facts
+
 
 @dataclass(frozen=True, eq=False)
 class Needs:
@@ -21,7 +23,7 @@ class Needs:
     start_hours: tuple[int, ...] | None = None  # hours of day seen in training; None: any
     masked: tuple[str, ...] = ()  # variables with holes by nature, such as sea temperature
     absent: frozenset[tuple[str, float]] = frozenset()  # (variable, level) that it does without
-    attrs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # of its training data
+    facts: Mapping[str, Facts] = field(default_factory=dict)  # of the data that it was trained on
 
     def uses(self, name: str) -> np.ndarray:
         """Which of `levels` a variable must have. One without levels counts as having one."""

@@ -23,6 +23,9 @@ class Catalogue:
     def weather(self, check: bool = True) -> xr.Dataset:
         return self._weather
 
+    def series(self) -> xr.Dataset:
+        return xr.Dataset()
+
 
 def open_catalogue(
     inputs: Inputs, assume: Assume = None, *, analyses: bool = False, **request: Any

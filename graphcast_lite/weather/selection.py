@@ -67,7 +67,7 @@ class Selection:
                     f"--region {_listed(self.region)} holds no grid point. "
                     "Widen it; the order is south, north, west, east."
                 )
-        chosen = tuple(names) if self.variables is None else _find_variables(self.variables, names)
+        chosen = tuple(names) if self.variables is None else find_variables(self.variables, names)
         layers = np.arange(levels.size) if self.levels is None else _find(self.levels, levels)
         return Indices(chosen, layers, rows, columns, levels[layers], latitude[rows], labels)
 
@@ -131,7 +131,8 @@ def _columns(longitude: np.ndarray, west: float, east: float) -> tuple[np.ndarra
     return columns, labels
 
 
-def _find_variables(wanted: Sequence[str], names: list[str]) -> tuple[str, ...]:
+def find_variables(wanted: Sequence[str], names: list[str]) -> tuple[str, ...]:
+    """Those of `names` that the user's words, which may be aliases, stand for."""
     found: list[str] = []
     for word in wanted:
         long_name = canonical_name(word).lower()
