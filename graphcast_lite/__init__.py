@@ -11,10 +11,13 @@ _HOMES = {
     "GraphCastError": "errors",
     "Model": "model",
     "evaluate": "verification",
+    "extract": "products",
     "load_model": "model",
     "open_weather": "weather",
     "prepare": "weather.prepare",
     "sensitivity": "verification",
+    "to_table": "products",
+    "tracks": "products.cyclones",
     "train": "training",
 }
 __all__ = list(_HOMES)

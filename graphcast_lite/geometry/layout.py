@@ -191,14 +191,14 @@ def _ceiling(dividend: Any, divisor: int) -> Any:
 
 
 def tabulate(ids: Int[np.ndarray, "*chunks rows"], nodes: int) -> Segments:
-    """Invert `ids`, chunk by chunk, into tables that are at least half full."""
+    """Invert `ids`, chunk by chunk, into tables that are at least a quarter full."""
     flat = ids.reshape(-1, ids.shape[-1])
     chunk, row = np.nonzero(flat != NOWHERE)
     key = chunk * nodes + flat[chunk, row]
     row = row[np.argsort(key, kind="stable")]
     key, sizes = np.unique(key, return_counts=True)
     chunk, node = np.divmod(key, nodes)
-    size_class = np.ceil(np.log2(sizes))
+    size_class = np.ceil(np.log2(sizes) / 2)
 
     tables, owners = [], []
     for mine in (size_class == each for each in np.unique(size_class)[::-1]):

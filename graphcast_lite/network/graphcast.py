@@ -16,7 +16,7 @@ from graphcast_lite.geometry.layout import Layout, Links
 from graphcast_lite.network.architecture import Architecture
 from graphcast_lite.network.block import Block
 from graphcast_lite.network.execution.choice import executor_for
-from graphcast_lite.network.execution.executor import Edges
+from graphcast_lite.network.execution.executor import Edges, GridInputs, pad_rows
 from graphcast_lite.network.execution.schedule import Schedule
 from graphcast_lite.network.learned import mlp_block
 from graphcast_lite.network.mlp import MLP
@@ -97,7 +97,7 @@ class GraphCast:
         self,
         graph: Layout,
         embedded: Embedded,
-        inputs: Float[Array, "grid inputs"],
+        inputs: Float[Array, "grid inputs"] | GridInputs,
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, "grid outputs"]:
         """Run the network.
@@ -112,18 +112,19 @@ class GraphCast:
             The output channels of each grid node.
         """
         embedded = self.run.load(embedded)
-        grid, mesh = self.encode(graph, embedded, _pad(inputs, graph.grid_rows), key)
+        padded, points = self.run.pad_inputs(inputs, graph.grid_rows)
+        grid, mesh = self.encode(graph, embedded, padded, key)
         mesh = self.process(graph, embedded, mesh)
-        return self.decode(graph, embedded, grid, mesh)[: len(inputs)]
+        return self.decode(graph, embedded, grid, mesh)[:points]
 
     def encode(
-        self, graph: Layout, embedded: Embedded, inputs: Array, key: PRNGKeyArray | None
+        self, graph: Layout, embedded: Embedded, inputs: PyTree, key: PRNGKeyArray | None
     ) -> tuple[GridNodes, MeshNodes]:
         """Embed the grid's nodes, and pass their messages to the mesh."""
         grid, mesh = self.run.update_rows(self.embed_grid, inputs), embedded.mesh_nodes
         if self.noise is not None and key is not None:
             noise = jax.random.normal(key, (len(graph.mesh_nodes), len(self.noise)))
-            mesh = (mesh + _pad(noise, len(mesh)) @ self.noise).astype(mesh.dtype)
+            mesh = (mesh + pad_rows(noise, len(mesh)) @ self.noise).astype(mesh.dtype)
         _, mesh, _ = self.encoder.update(graph.grid2mesh.links, embedded.grid2mesh, grid, mesh)
         # In this order, the grid's nodes can be updated in place.
         grid, mesh = jax.lax.optimization_barrier((grid, mesh))
@@ -148,10 +149,10 @@ class GraphCast:
 
     def embed(self, graph: Layout, dtype: DTypeLike) -> Embedded:
         """Embed the mesh and the edges as `dtype`: once per forecast, or per training update."""
-        run, nodes = self.run, _pad(jnp.asarray(graph.mesh_nodes, dtype), graph.mesh_rows)
+        run, nodes = self.run, pad_rows(jnp.asarray(graph.mesh_nodes, dtype), graph.mesh_rows)
         embedded = Embedded(
             run.update_rows(self.embed_mesh, nodes),
-            run.embed_edges(self.embed_mesh_edges, graph.mesh, dtype),
+            run.embed_edges(self.embed_mesh_edges, self.processor, graph.mesh, dtype),
             run.embed_links(self.embed_grid2mesh, self.encoder.update_edge, graph.grid2mesh, dtype),
             run.embed_links(self.embed_mesh2grid, self.decoder.update_edge, graph.mesh2grid, dtype),
         )
@@ -165,7 +166,3 @@ def _layer(block: Block, graph: tuple[Links, Batch], state: PyTree) -> PyTree:
 
 def _vectors(count: int, width: int, name: str, init: hk.initializers.Initializer) -> Array | None:
     return hk.Embed(count, width, w_init=init, name=name).embeddings if count else None
-
-
-def _pad(nodes: Array, rows: int) -> Array:
-    return jnp.pad(nodes, ((0, rows - len(nodes)), (0, 0)))

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import haiku as hk
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from graphcast_lite.errors import GraphCastError
@@ -20,6 +21,10 @@ class Projected(NamedTuple):
     """An input that has already been multiplied by its share of the first layer's weights."""
 
     term: Float[Array, "rows latent"]
+
+
+class ProjectedWithBias(Projected):
+    """The same, with the first layer's bias added."""
 
 
 @jax.tree_util.register_pytree_node_class
@@ -72,11 +77,14 @@ class MLP:
             else:
                 terms.append(self.multiply(position, part))
         x = sum(terms[1:], terms[0])
-        for w, b in zip(self.w, self.b, strict=False):
+        biases = list(self.b)
+        if any(isinstance(part, ProjectedWithBias) for part in inputs):
+            biases[0] = np.zeros(biases[0].shape, np.float32)
+        for w, b in zip(self.w, biases, strict=False):
             x = matmul(swish(x, b, dtype), w)
         if self.scale is None or self.offset is None:
-            return (x + self.b[-1]).astype(dtype)
-        return layer_norm(x, self.b[-1], self.scale, self.offset, dtype)
+            return (x + biases[-1]).astype(dtype)
+        return layer_norm(x, biases[-1], self.scale, self.offset, dtype)
 
     def multiply(self, position: int, x: Float[Array, "rows width"]) -> Float[Array, "rows latent"]:
         """The input at `position` times its share of the first layer's weights."""
@@ -101,11 +109,16 @@ class MLP:
         return mlp
 
 
-def project(update: Update | None, position: int, x: Array | None) -> Array | Projected | None:
+def project(
+    update: Update | None, position: int, x: Array | None, with_bias: bool = False
+) -> Array | Projected | None:
     """Multiply an MLP's input at `position` ahead of time. Other functions take it as it is."""
     if x is None or not isinstance(update, MLP):
         return x
-    return Projected(update.multiply(position, x).astype(x.dtype))
+    term = update.multiply(position, x)
+    if with_bias:  # its gradient is then a sum over these rows, and not over the edges
+        return ProjectedWithBias((term + update.b[0]).astype(x.dtype))
+    return Projected(term.astype(x.dtype))
 
 
 @jax.jit

@@ -57,9 +57,9 @@ def _swish_forward(x: Rows, bias: Vector, dtype: DTypeLike) -> tuple[Rows, Array
 
 
 def _swish_backward(dtype: DTypeLike, kept: Array, cotangent: Rows) -> tuple[Rows, Vector]:
-    x = kept.view(dtype).astype(jnp.float32)
+    x = _stored(kept).view(dtype).astype(jnp.float32)
     _, for_x = jax.jvp(_swish, (x,), (cotangent.astype(jnp.float32),))
-    for_x = for_x.astype(dtype).astype(jnp.float32)
+    for_x = _stored(for_x.astype(dtype)).astype(jnp.float32)
     return for_x, _column_sum(for_x)
 
 
@@ -73,19 +73,24 @@ def _rounded_layer_norm(
 def _layer_norm_forward(
     x: Rows, bias: Vector, scale: Vector, offset: Vector, dtype: DTypeLike
 ) -> tuple[Rows, tuple[Array, ...]]:
-    kept = x.astype(dtype), bias, scale, _inverse_stddev(x + bias)
-    return _layer_norm(x + bias, scale, offset).astype(dtype), kept
+    return _layer_norm(x + bias, scale, offset).astype(dtype), (x.astype(dtype), bias, scale)
 
 
 def _layer_norm_backward(
     dtype: DTypeLike, kept: tuple[Array, ...], cotangent: Rows
 ) -> tuple[Array, ...]:
-    x, bias, scale, inverse_stddev = kept
-    unit, cotangent = (x + bias) * inverse_stddev, cotangent.astype(jnp.float32)
+    x, bias, scale = kept
+    inverse_stddev = _inverse_stddev(x := _stored(x) + bias)
+    unit, cotangent = x * inverse_stddev, cotangent.astype(jnp.float32)
     for_unit = cotangent * scale
     for_x = inverse_stddev * (for_unit - unit * _row_mean(for_unit * unit))
-    for_x = for_x.astype(dtype).astype(jnp.float32)
+    for_x = _stored(for_x.astype(dtype)).astype(jnp.float32)
     return for_x, _column_sum(for_x), _column_sum(cotangent * unit), _column_sum(cotangent)
+
+
+def _stored(x: Array) -> Array:
+    """Make the compiler read `x` itself. It would rather keep a float32 array that `x` is from."""
+    return jax.lax.optimization_barrier(x)
 
 
 _rounded_swish.defvjp(_swish_forward, _swish_backward)

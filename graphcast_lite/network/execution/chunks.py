@@ -83,7 +83,7 @@ def _look_up(tables: list[Array | None], pieces: list[PyTree], schedule: Schedul
 def _loop_in_place(
     schedule: Schedule, on_chunk: Callable[..., PyTree], tables: list[Array | None], stacked: PyTree
 ) -> PyTree:
-    """The loop without a gradient. A result overwrites an input of its shape, if there is one.
+    """The loop without a gradient. A result overwrites an input that has room for it.
 
     The compiler copies that input first if something else still needs it.
     """
@@ -99,12 +99,12 @@ def _loop_in_place(
     shapes, result_structure = jax.tree.flatten(work.eval_shape(pieces))
     places: list[int] = []
     for result in shapes:
-        kind = (chunks, *result.shape), result.dtype
-        free = [i for i, x in enumerate(arrays) if (x.shape, x.dtype) == kind and i not in places]
+        free = [i for i, x in enumerate(arrays) if _has_room(x, result) and i not in places]
         places.append(free[0] if free else len(arrays))
         if not free:
             # Any value will do. A constant would be allocated at the start of the whole step.
-            arrays.append(jnp.full(kind[0], arrays[inputs - 1].ravel()[0] != 0, kind[1]))
+            value = arrays[inputs - 1].ravel()[0] != 0
+            arrays.append(jnp.full((chunks, *result.shape), value, result.dtype))
 
     def fill(index: Array, arrays: list[Array]) -> list[Array]:
         results = jax.tree.leaves(work([x[index] for x in arrays[:inputs]]))
@@ -114,7 +114,13 @@ def _loop_in_place(
         return arrays
 
     arrays = jax.lax.fori_loop(0, chunks, fill, arrays)
-    return result_structure.unflatten([arrays[place] for place in places])
+    results = [arrays[i][..., : result.shape[-1]] for i, result in zip(places, shapes, strict=True)]
+    return result_structure.unflatten(results)
+
+
+def _has_room(stacked: Array, piece: jax.ShapeDtypeStruct) -> bool:
+    alike = (stacked.shape[1:-1], stacked.dtype) == (piece.shape[:-1], piece.dtype)
+    return alike and stacked.shape[-1] >= piece.shape[-1]
 
 
 def _scan(

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PyTree
 
-from graphcast_lite.geometry.layout import EdgeSet, Links, chunking
+from graphcast_lite.geometry.layout import EdgeSet, Links, Segments, chunking
 from graphcast_lite.network.aggregation import Aggregation
 from graphcast_lite.network.execution.bits import from_bits, to_bits
 from graphcast_lite.network.execution.chunks import Deferred, Gathered, map_chunks, sources_of
@@ -32,6 +32,13 @@ class ReceiverTerms(NamedTuple):
     receiver: Array | Projected | None
     context: Array | Projected | None
     queries: Array | None
+
+
+class GridInputs(NamedTuple):
+    """Stands for `stack(fields)`, which has a row for each of the fields' points."""
+
+    stack: Callable[[PyTree], Rows]  # treats each point by itself
+    fields: PyTree[Float[Array, "... points"]]
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,10 @@ class Executor:
         kept = not isinstance(edges, Projected | Deferred)
 
         def receiver_terms(receivers: Rows, context: Rows | None) -> ReceiverTerms:
-            terms = project(update, 2, receivers), project(update, 3, context)
+            terms = (
+                project(update, 2, receivers, with_bias=self.schedule.gradient),
+                project(update, 3, context),
+            )
             return ReceiverTerms(*terms, aggregation.queries(receivers))
 
         def chunk(filled: Array, edges: Edges, senders: PyTree, ends: ReceiverTerms) -> PyTree:
@@ -101,8 +111,27 @@ class Executor:
         edges, summary = map_chunks(self.schedule, chunk, len(links.filled), *inputs)
         return edges, aggregation.over_groups(summary, links.receivers, len(receivers))
 
-    def embed_edges(self, embed: MLP, edges: EdgeSet, dtype: DTypeLike) -> PyTree:
-        """The embedding of each distinct edge. `expand_edges` makes edges of that."""
+    def pad_inputs(self, inputs: Rows | GridInputs, rows: int) -> tuple[Rows | Deferred, int]:
+        """The inputs padded to `rows`, and how many there were. A forecast stacks them by chunk."""
+        if not isinstance(inputs, GridInputs):
+            return pad_rows(inputs, rows), len(inputs)
+        points = jax.tree.leaves(inputs.fields)[0].shape[-1]
+        if self.schedule.gradient or chunking(rows, self.schedule.chunk_rows)[0] == 1:
+            return pad_rows(inputs.stack(inputs.fields), rows), points
+
+        def stack(index: Array) -> Rows:
+            first = jnp.minimum(index[0], points - len(index))  # the last chunk has padding
+            cut = partial(
+                jax.lax.dynamic_slice_in_dim, start_index=first, slice_size=len(index), axis=-1
+            )
+            return gather(inputs.stack(jax.tree.map(cut, inputs.fields)), Segments(index - first))
+
+        return Deferred(stack, (jnp.arange(rows),)), points
+
+    def embed_edges(
+        self, embed: MLP, blocks: Sequence[PyTree], edges: EdgeSet, dtype: DTypeLike
+    ) -> PyTree:
+        """The embedding of each distinct edge, for `blocks`. `expand_edges` makes edges of that."""
         features = jnp.asarray(edges.features, dtype)
         return Gathered(self._map_rows(embed, features), edges.feature_rows)
 
@@ -125,7 +154,8 @@ class Executor:
         schedule = self.schedule
         if _differ_only_in_weights(blocks):
             layer = jax.jit(layer)  # traced once
-            if not schedule.gradient:  # and compiled once. A gradient would copy all that it keeps.
+            # A loop is also compiled once, but would slow down a GPU or a gradient.
+            if schedule.cpu and not schedule.gradient:
 
                 def body(state: PyTree, block: PyTree) -> tuple[PyTree, None]:
                     return to_bits(layer(block, graph, from_bits(state, schedule)), schedule), None
@@ -160,6 +190,11 @@ class Executor:
         # A layout's arrays are padded to fit. Any others are taken whole.
         fits = chunks * size == len(sources[0])
         return map_chunks(self.schedule, function, chunks if fits else 1, *inputs)
+
+
+def pad_rows(nodes: Rows, rows: int) -> Rows:
+    """The nodes, followed by zeros."""
+    return jnp.pad(nodes, ((0, rows - len(nodes)), (0, 0)))
 
 
 def _same(x: PyTree) -> PyTree:
