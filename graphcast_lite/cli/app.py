@@ -2,21 +2,28 @@
 
 import logging
 import sys
+from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Annotated
+from inspect import signature
+from typing import Annotated, NoReturn
 
 import typer
 
 from graphcast_lite import __version__
 from graphcast_lite.cli.interrupts import prompt_interrupts
-from graphcast_lite.errors import GraphCastError
+from graphcast_lite.errors import GraphCastError, command_line
 
 COMMANDS = (
     *("demo", "forecast", "extract", "tracks", "train", "evaluate", "inspect"),
     *("prepare", "export", "plot", "mesh", "sensitivity", "benchmark"),
 )
+
+
+def _function(command: str) -> Callable[..., None]:
+    return getattr(import_module(f"graphcast_lite.cli.commands.{command}"), command)
+
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -28,7 +35,7 @@ app = typer.Typer(
 for name in COMMANDS:
     if not find_spec(f"graphcast_lite.cli.commands.{name}"):
         continue
-    app.command(name)(getattr(import_module(f"graphcast_lite.cli.commands.{name}"), name))
+    app.command(name)(_function(name))
 
 
 @app.callback(invoke_without_command=True)
@@ -52,16 +59,23 @@ def main(arguments: list[str] | None = None) -> None:
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
     log.propagate = False
-    try:
-        with prompt_interrupts() if arguments is None else nullcontext():
+    with command_line(), prompt_interrupts() if arguments is None else nullcontext():
+        try:
             app(arguments, prog_name="graphcast-lite")
-    except (GraphCastError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(1)
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        print(
-            "Error: Memory ran out. Close other programs, or ask for less at once.", file=sys.stderr
-        )
-        sys.exit(1)
+        except (GraphCastError, OSError) as error:
+            _fail(str(error))
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            has_option = "memory" in _parameters(arguments or sys.argv[1:])
+            _fail(f"Memory ran out. Free some{', or give a lower --memory' * has_option}.")
+
+
+def _parameters(arguments: list[str]) -> Collection[str]:
+    """Those of the command that `arguments` run."""
+    return signature(_function(arguments[0])).parameters
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)

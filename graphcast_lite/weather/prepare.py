@@ -1,10 +1,11 @@
 """Any weather, cut and regridded into a local Zarr store that is quick to train on."""
 
 import logging
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,13 @@ from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.progress import progress
 from graphcast_lite.weather.atomic import disk_errors
+from graphcast_lite.weather.cache import digest
 from graphcast_lite.weather.checks import list_times
+from graphcast_lite.weather.facts import Assume, parse_statements
 from graphcast_lite.weather.grid import Grid, is_global
 from graphcast_lite.weather.needs import Needs
-from graphcast_lite.weather.reading import Inputs, as_list, open_inputs
+from graphcast_lite.weather.opening import open_catalogue
+from graphcast_lite.weather.reading import Inputs, as_list
 from graphcast_lite.weather.reading.files import is_store
 from graphcast_lite.weather.reading.pieces import FORMAT, UNFINISHED, ZERO
 from graphcast_lite.weather.regrid import regrid
@@ -43,6 +47,8 @@ RECIPE, DONE = "prepare_recipe", "prepare_times_done"  # attributes of an unfini
 
 
 class HasNeeds(Protocol):
+    """A model, which this package cannot import."""
+
     @property
     def needs(self) -> Needs: ...
 
@@ -54,18 +60,32 @@ def prepare(
     start: TimeLike | None = None,
     end: TimeLike | None = None,
     every: DurationLike | None = None,
-    variables: Any = None,
-    levels: Any = None,
-    region: Any = None,
+    variables: str | Iterable[str] | None = None,
+    levels: str | float | Iterable[float] | None = None,
+    region: str | Iterable[float] | None = None,
     resolution: float | str | None = None,
     model: HasNeeds | None = None,
     allow_coarse: bool = False,
+    assume: Assume = None,
     overwrite: bool = False,
 ) -> Path:
     """Write part of `inputs` to a Zarr store. After an interruption, the same call resumes.
 
-    `model`, from `load_model`, sets the grid, variables, levels and time step that are not given,
-    and adds the earlier frames that it needs to forecast from `start`.
+    Args:
+        inputs: Anything that `open_weather` takes.
+        output: A path that ends in .zarr.
+        start, end: The first and last time, in UTC. A source without `end` gives `start` alone.
+        every: The spacing of the times to keep, such as "12h".
+        variables, levels, region: What to keep: names, hPa, and south, north, west, east.
+        resolution: The spacing in degrees of a grid to regrid to.
+        model: From `load_model`. It sets the grid, variables, levels and time step that are not
+            given, and adds the earlier frames that it needs to forecast from `start`.
+        allow_coarse: Accept data that is over twice as coarse as that grid.
+        assume: Facts that the input leaves open, such as "tp.window=6h".
+        overwrite: Replace an existing store, or an unfinished one of another request.
+
+    Returns:
+        The path of the store.
     """
     if Path(output).suffix != ".zarr":
         raise GraphCastError(f"prepare writes a Zarr store: end {output} in .zarr.")
@@ -78,7 +98,9 @@ def prepare(
     spacing = None if every is None else parse_duration(every)
     needs = _needs(model, selection, resolution, spacing)
 
-    weather = open_inputs(inputs, needs=needs, start=first, end=last, every=spacing)
+    weather = open_catalogue(
+        inputs, assume, needs=needs, start=first, end=last, every=spacing
+    ).weather()
     if fetched := any(isinstance(i, str) and i in SOURCES and not Path(i).exists() for i in inputs):
         last = first if last is None else last  # A download does not run on to the present.
     if model or fetched:
@@ -92,6 +114,7 @@ def prepare(
     data = Selection(region=selection.region).apply(data)
     data.attrs = {
         "source": weather.attrs.get("source", "the Dataset"),
+        **{key: weather.attrs[key] for key in ["license"] if key in weather.attrs},
         "graphcast_lite_version": __version__,
         "graphcast_lite_format": FORMAT,
     }
@@ -99,7 +122,8 @@ def prepare(
 
     with paths.claim_output(output, overwrite) as target, disk_errors(target):
         draft = target.with_name(f"{target.name}.{UNFINISHED}")
-        _fill(draft, data, _begin(draft, data, inputs, overwrite), frames_a_block)
+        done = _begin(draft, data, _recipe(data, inputs, assume), overwrite)
+        _fill(draft, data, done, frames_a_block)
         zarr_store.finish_store(draft, RECIPE, DONE)
         paths.publish(draft, target, overwrite)
     return Path(output)
@@ -186,9 +210,8 @@ def _summary(data: xr.Dataset) -> str:
     return f"Preparing {size}: {', '.join(map(str, data))} ({counts})."
 
 
-def _begin(draft: Path, data: xr.Dataset, inputs: Inputs, overwrite: bool) -> int:
-    """Start the draft, or take up one that this very request began. Returns the times done."""
-    recipe = _recipe(data, inputs)
+def _begin(draft: Path, data: xr.Dataset, recipe: str, overwrite: bool) -> int:
+    """Start the draft, or continue one that the same request began. Returns the times done."""
     done = 0
     if draft.exists():
         attrs = zarr_store.open_group(draft).attrs if is_store(draft) else {}
@@ -209,16 +232,17 @@ def _begin(draft: Path, data: xr.Dataset, inputs: Inputs, overwrite: bool) -> in
     return done
 
 
-def _recipe(data: xr.Dataset, inputs: Inputs) -> str:
+def _recipe(data: xr.Dataset, inputs: Inputs, assume: Assume) -> str:
     """Changes with the options, and with any input file: no store is a mix of two requests."""
-    return f"{fingerprint([inputs, data.coords.to_dataset()])} {' '.join(map(str, data))}"
+    made = fingerprint([inputs, data.coords.to_dataset()])
+    return digest(repr([made, list(data), parse_statements(assume)]))
 
 
 def _fill(draft: Path, data: xr.Dataset, done: int, frames_a_block: int) -> None:
     group, total = zarr_store.open_group(draft), data.sizes.get("time", 1)
     arrays = zarr_store.open_arrays(draft, data)
 
-    def copy(name: Any, times: slice) -> None:
+    def copy(name: str, times: slice) -> None:
         field = data.variables[name]
         if "time" in field.dims or times.start == 0:
             index = tuple(times if dim == "time" else slice(None) for dim in field.dims)

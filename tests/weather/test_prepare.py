@@ -137,7 +137,7 @@ def test_an_unfinished_store_is_not_taken_for_input(weather, out, tmp_path, inte
         ({"start": "2030-01-01"}, "2021-12-31T12:00 to 2022-01-01T18:00"),
         ({"resolution": 7}, "divide 180"),
         ({"resolution": 0}, "divide 180"),
-        ({"resolution": 1}, "--allow-coarse"),
+        ({"resolution": 1}, "allow_coarse=True"),
         ({"variables": "snow"}, "no variable"),
     ],
 )

@@ -164,6 +164,7 @@ def test_era5_without_a_model_is_lazy(server):
     era5 = open_weather("era5")
     assert era5.land_sea_mask.dims == ("latitude", "longitude")
     assert RAIN in era5
+    assert "Copernicus" in era5.license
     assert not [path for path, _ in server.log if "/temperature/" in path]
 
 

@@ -25,6 +25,7 @@ def prepare(
     ] = None,
     stats: options.Stats = None,
     allow_coarse: options.AllowCoarse = False,
+    assume: options.Assume = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Subset and regrid weather into a local Zarr store.
@@ -46,6 +47,7 @@ def prepare(
         resolution=resolution,
         model=gl.load_model(model, stats=stats) if model else None,
         allow_coarse=allow_coarse,
+        assume=assume,
         overwrite=overwrite,
     )
     print(f"Wrote {output}")

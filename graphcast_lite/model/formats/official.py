@@ -54,7 +54,7 @@ def _fetch_static(path: Path) -> None:
         fields = open_weather(era5[list(STATIC)]).load()
         if fields.to_dataarray().notnull().all():
             with atomic_write(path) as scratch:
-                fields.to_netcdf(scratch, engine="netcdf4")
+                fields.drop_encoding().to_netcdf(scratch, engine="netcdf4")
             return
     raise GraphCastError(f"{WEATHERBENCH} on the ERA5 server lacks {' or '.join(STATIC)}.")
 

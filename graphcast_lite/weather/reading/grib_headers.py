@@ -21,7 +21,7 @@ class Header(NamedTuple):
     """One field."""
 
     address: tuple[int, int]  # the message's offset, and which of its fields this is
-    run: tuple[int, ...]  # year, month, day, hour, minute
+    run: tuple[int, ...]  # year, month, day, hour, minute, and in GRIB 2 the second
     kind: bytes  # equal for fields whose headers differ only in `run`
 
 
@@ -39,6 +39,14 @@ def headers(path: Path, measure: Callable[[int], int]) -> Iterator[Header]:
                 raise Unreadable(_DAMAGED)
             yield from _edition_1(data, start) if edition == 1 else _edition_2(data, start, end - 4)
             start = data.find(b"GRIB", end)  # there may be padding
+
+
+def credit(message: bytes) -> str:
+    """The licence text in one of our own messages, or ""."""
+    start = 16 + int.from_bytes(message[16:20])  # of section 2
+    text = message[start + 4 : start + int.from_bytes(message[start : start + 4])]
+    mark = b"\x02" + CREDIT_MARK
+    return text.removeprefix(mark).decode(errors="replace") if text.startswith(mark) else ""
 
 
 def _number(data: mmap.mmap, start: int, size: int) -> int:
@@ -69,8 +77,10 @@ def _edition_2(data: mmap.mmap, start: int, end: int) -> Iterator[Header]:
             raise Unreadable(_DAMAGED)
         if number <= 4:
             sections[number] = data[position : position + length]
+        if number == 6:  # the kind of bitmap
+            sections[number] = data[position + 5 : position + 6]
         if run is None:
-            run = (_number(data, position + 12, 2), *sections[1][14:18])
+            run = (_number(data, position + 12, 2), *sections[1][14:19])
             sections[1] = sections[1][:12] + sections[1][19:]
         if number == 7:
             yield Header((start, field), run, _digest(*sections.values()))

@@ -4,11 +4,11 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather.forecasts import accumulation_window
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.remote import base_url
 from graphcast_lite.weather.sources.feeds import LEVELS, STATIC
 from graphcast_lite.weather.times import HOUR, format_time, parse_time
+from graphcast_lite.weather.variables import accumulation_window
 
 ARCO = "gcp-public-data-arco-era5/ar/full_37-1h-0p25deg-chunk-1.zarr-v3"  # hourly, to last week
 _WEATHERBENCH = "weatherbench2/datasets/era5/1959-2023_01_10-"  # 6-hourly, 13 levels
@@ -26,7 +26,10 @@ def open_era5(
     end: np.datetime64 | None,
     every: np.timedelta64 | None,
 ) -> xr.Dataset:
-    """The needed variables of the cheapest store that has them. No field is fetched yet."""
+    """The needed variables of the cheapest store that has them. No field is fetched yet.
+
+    The arguments are `fetch_source`'s, parsed.
+    """
     names = [*needs.upper_air, *needs.surface, *needs.static] if needs else []
     if (
         needs

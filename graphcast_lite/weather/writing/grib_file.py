@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from graphcast_lite.weather.forecasts import LEAD, accumulation_window
+from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.reading.grib_headers import CREDIT_MARK
+from graphcast_lite.weather.variables import accumulation_window
 from graphcast_lite.weather.writing.grib_keys import (
     SINCE_START,
     check_grib,

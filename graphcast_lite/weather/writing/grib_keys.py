@@ -9,9 +9,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather.forecasts import LEAD, accumulation_window
+from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.reading.grib import OUR_KEYS
 from graphcast_lite.weather.times import HOUR
+from graphcast_lite.weather.variables import accumulation_window
 
 # Kinds of surface (code table 4.5), and a height in metres where the kind takes one.
 GROUND, SEA_LEVEL, PRESSURE, ABOVE_GROUND = 1, 101, 100, 103

@@ -12,8 +12,7 @@ import xarray as xr
 from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.atomic import atomic_write, sync, write_lock
-from graphcast_lite.weather.reading.files import as_path, is_store, matches, walk
-from graphcast_lite.weather.reading.merging import series_of
+from graphcast_lite.weather.reading.files import as_path, files_behind, is_store, matches, walk
 from graphcast_lite.weather.reading.pieces import UNFINISHED
 
 
@@ -129,15 +128,8 @@ def remove(path: Path) -> None:
 
 def local_paths(inputs: object) -> Iterator[Path]:
     """The files and folders on this machine that `inputs` stand for."""
-    if isinstance(inputs, xr.DataArray):
-        yield from local_paths(inputs.to_dataset(name=inputs.name or "field"))
-    elif isinstance(inputs, xr.Dataset):
-        origins = {variable.encoding.get("source") for variable in inputs.variables.values()}
-        origins.add(inputs.encoding.get("source"))
-        for name in inputs.data_vars:  # What `open_weather` returns knows its files.
-            if series := series_of(inputs, str(name)):
-                origins |= {piece.origin for piece in series.pieces}
-        yield from local_paths(origins)
+    if isinstance(inputs, xr.Dataset | xr.DataArray):
+        yield from local_paths(files_behind(inputs))
     elif isinstance(inputs, str | os.PathLike):
         yield from matches(str(inputs))
     elif isinstance(inputs, Collection):

@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from graphcast_lite import __version__
-from graphcast_lite.errors import GraphCastError
+from graphcast_lite.errors import GraphCastError, advice
 from graphcast_lite.weather.atomic import atomic_write, disk_errors
 from graphcast_lite.weather.writing import paths
 from graphcast_lite.weather.writing.batches import as_blocks, write_behind
@@ -170,5 +170,5 @@ def _reporting(journal: Journal, runs: _Runs) -> Iterator[None]:
             note = "Nothing was written."
         if isinstance(error, GraphCastError):
             raise GraphCastError(f"{error}\n{note}") from error.__cause__
-        log.warning(note)
+        log.warning(advice(note))
         raise

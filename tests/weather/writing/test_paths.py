@@ -54,11 +54,11 @@ def test_the_file_behind_a_dataset_is_an_input(here):
 def test_the_files_behind_open_weather_are_inputs(here, parity):
     shutil.copy(parity / "input.nc", "old.nc")
     with pytest.raises(GraphCastError, match="the input"):
-        check_output("old.nc", True, [open_weather("o*.nc").isel(time=[0, 1])])
+        check_output("old.nc", True, [open_weather("o*.nc").isel(time=[0, 1]).load()])
 
 
 def test_overwriting_takes_the_option(here):
-    with pytest.raises(GraphCastError, match="--overwrite"):
+    with pytest.raises(GraphCastError, match="overwrite=True"):
         check_output("old.nc", False)
     check_output("old.nc", True, ["in", "https://example.invalid/old.nc"])
     check_output("in/new/forecast.nc", False, ["in"])
@@ -83,5 +83,5 @@ def test_places_that_take_no_output(here, output, message):
 def test_scores_in_an_input_folder_are_no_input(here):
     (here / "in/scores.csv").write_text("variable")
     check_output("in/scores.csv", True, ["in", f"https://example.invalid/a.nc?key={'x' * 300}"])
-    with pytest.raises(GraphCastError, match="--overwrite"):
+    with pytest.raises(GraphCastError, match="overwrite=True"):
         check_output("in/scores.csv", False, ["in"])

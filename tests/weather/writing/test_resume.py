@@ -46,7 +46,7 @@ def run(path, stop_after=None, skip=(), order=("time", "number", LEAD), job=JOB,
 
 
 def stop(path, after, **options):
-    with pytest.raises(GraphCastError, match=r"Stopped.\n.*resume"):
+    with pytest.raises(GraphCastError, match=r"Stopped.\n.*resume=True"):
         run(path, after, **options)
     return path.with_name(f"{path.name}.unfinished")
 

@@ -120,7 +120,7 @@ def test_no_first_piece_no_output(path):
 def test_the_old_output_goes_only_when_the_new_one_is_whole(path):
     old, new = made_forecast(1, 1), made_forecast(1, 2)
     write(old, path)
-    with pytest.raises(GraphCastError, match="--overwrite"):
+    with pytest.raises(GraphCastError, match="overwrite=True"):
         write(new, path)
     with pytest.raises(GraphCastError):
         write(new, path, failing(new, 1, GraphCastError("NaN")), overwrite=True)
