@@ -1,21 +1,26 @@
-"""A map that moves, as a GIF."""
+"""An animated map, as a GIF."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 import xarray as xr
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots import layers
 from graphcast_lite.plots.canvas import house_style
-from graphcast_lite.plots.fields import choose, one_member, open_any, over_time
+from graphcast_lite.plots.fields import loaded, one_member, open_any, over_time, thinned
 from graphcast_lite.plots.maps import Chart, land_mask
+from graphcast_lite.plots.summaries import fields_to_draw
+from graphcast_lite.products.request import Names, Numbers, Request
 from graphcast_lite.progress import progress
+from graphcast_lite.weather import Assume
+from graphcast_lite.weather.reading import Inputs
 from graphcast_lite.weather.times import DurationLike, TimeLike
-from graphcast_lite.weather.writing.paths import atomic_write, check_output, real_path
+from graphcast_lite.weather.writing.paths import check_output, output_file
 
 MOST_FRAMES = 2000  # a GIF is put together in memory, at half a megabyte a frame
 MILLISECONDS = 250
@@ -23,23 +28,43 @@ MILLISECONDS = 250
 
 @house_style()
 def animate(
-    data: Any,
+    data: Inputs,
     output: str | Path,
     *,
-    variables: Any = None,
-    levels: Any = None,
-    region: Any = None,
+    variables: Names | None = None,
+    levels: Numbers | None = None,
+    region: Numbers | None = None,
     start: TimeLike | None = None,
     lead: DurationLike | None = None,
     member: int | None = None,
+    daily: bool = False,
+    timezone: str | None = None,
+    quantiles: Numbers | None = None,
+    threshold: Names | None = None,
+    assume: Assume = None,
     overwrite: bool = False,
 ) -> None:
-    """Write `weather_map` for every step up to `lead`, with the same colours throughout."""
+    """Write `weather_map` for every step up to `lead`, with the same colours throughout.
+
+    Args:
+        data: Files or a Dataset.
+        output: The .gif to write.
+        start: Which start of a forecast, or the first time of the weather.
+        lead: How far to go. Default: to the end.
+        variables, levels, region, member, daily, timezone, quantiles, threshold, assume: As for
+            `weather_map`.
+        overwrite: Replace `output` if it exists.
+    """
     if Path(output).suffix.lower() != ".gif":
         raise GraphCastError(f"An animation is a GIF. Give {output} the suffix .gif.")
     check_output(output, overwrite, [data])
-    data = open_any(data)
-    fields = [over_time(field, start, lead) for field in choose(data, variables, levels, region)]
+    request = Request.parse(
+        variables, levels, region, None, daily, timezone, False, quantiles, threshold
+    )
+    data = open_any(data, assume)
+    fields = [
+        thinned(over_time(f, start, lead)) for f in fields_to_draw(data, request, start, lead)
+    ]
     count = fields[0].sizes["step"]
     if count > MOST_FRAMES:
         raise GraphCastError(
@@ -47,15 +72,15 @@ def animate(
             "Shorten it with --start and --lead."
         )
     few = np.unique(np.linspace(0, count - 1, 4).astype(int))
-    samples = [one_member(field.isel(step=few), member).load() for field in fields]
+    samples = [loaded(one_member(field.isel(step=few), member)) for field in fields]
     frames = _frames(Chart(samples, land_mask(data, region)), fields, member)
     timing = {"duration": MILLISECONDS, "loop": 0}
-    with atomic_write(real_path(output)) as gif:
+    with output_file(output, overwrite) as gif:
         next(frames).save(gif, "GIF", save_all=True, append_images=frames, optimize=False, **timing)
 
 
 def _frames(chart: Chart, fields: list[xr.DataArray], member: int | None) -> Iterator[Image.Image]:
-    canvas: Any = chart.figure.canvas
+    canvas = cast(FigureCanvasAgg, chart.figure.canvas)
     chart.figure.set_dpi(110)
     background = palette = None
     for step in progress(range(fields[0].sizes["step"]), desc="Drawing", unit=" frames"):

@@ -1,15 +1,16 @@
 """Figures that need no screen and leave matplotlib's global state as they found it."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather.writing.paths import atomic_write, check_output, real_path
+from graphcast_lite.weather.writing.paths import output_file
 
 DPI = 200
 FORMATS = (".png", ".pdf", ".svg", ".jpg")
@@ -22,12 +23,13 @@ LINES: dict[str, dict] = {
     "climatology": {"color": "#666666", "linewidth": 1.3, "linestyle": ":"},
     "truth": {"color": "black", "linewidth": 1.3, "zorder": 4},
 }
+BASELINE_COLOURS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
 
 class Picture(Figure):
     """A matplotlib Figure that shows itself in a notebook without pyplot."""
 
-    def __init__(self, width: float, height: float, layout: Any = "constrained") -> None:
+    def __init__(self, width: float, height: float, layout: str | None = "constrained") -> None:
         super().__init__(figsize=(width, height), layout=layout)
         FigureCanvasAgg(self)
 
@@ -37,9 +39,10 @@ class Picture(Figure):
         return image.getvalue()
 
 
-def house_style() -> Any:
+@contextmanager
+def house_style() -> Iterator[None]:
     """Type and line sizes for a page-wide figure. Use it as a decorator."""
-    return matplotlib.rc_context(
+    with matplotlib.rc_context(
         {
             "font.size": 9,
             "axes.titlesize": 9.5,
@@ -53,7 +56,8 @@ def house_style() -> Any:
             "xtick.labelsize": 8,
             "ytick.labelsize": 8,
         }
-    )
+    ):
+        yield
 
 
 def plain(text: object) -> str:
@@ -63,9 +67,14 @@ def plain(text: object) -> str:
 
 @house_style()
 def save(figure: Figure, path: str | Path, *, overwrite: bool = False) -> None:
-    """Write a figure at print resolution, in the format that its suffix names."""
+    """Write a figure at print resolution, in the format that its suffix names.
+
+    Args:
+        figure: From any of the functions in `graphcast_lite.plots`.
+        path: A .png, .pdf, .svg or .jpg.
+        overwrite: Replace the file if it exists.
+    """
     if Path(path).suffix.lower() not in FORMATS:
         raise GraphCastError(f"Cannot draw this picture as {path}. Use {', '.join(FORMATS)}.")
-    check_output(path, overwrite)
-    with atomic_write(real_path(path)) as file:
+    with output_file(path, overwrite) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=DPI)

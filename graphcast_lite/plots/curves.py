@@ -1,5 +1,7 @@
 """Scores against lead, and spectra against wavenumber."""
 
+from itertools import cycle
+
 import matplotlib
 import numpy as np
 import xarray as xr
@@ -8,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.plots.canvas import LINES, Picture, house_style
-from graphcast_lite.plots.styles import ten_to, title_of, typeset, with_units
+from graphcast_lite.plots.canvas import BASELINE_COLOURS, LINES, Picture, house_style, plain
+from graphcast_lite.plots.styles import power_of_ten, title_of, typeset, with_units
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.times import HOUR, format_duration
 
@@ -18,56 +20,83 @@ NAMES = {
     "acc": "Anomaly correlation",
     "bias": "Bias",
     "crps": "CRPS",
-    "spread_skill": "Spread-to-skill ratio",
+    "spread_skill": "Spread over error",
+    "brier": "Brier score",
+    "ets": "Equitable threat score",
+    "frequency_bias": "Frequency bias",
 }
-IDEAL = {"bias": 0, "spread_skill": 1}
+IDEAL = {"bias": 0, "spread_skill": 1, "frequency_bias": 1}
+WITH_UNITS = ("rmse", "bias", "crps")
 
 
 @house_style()
 def skill_curves(scores: xr.DataArray, spectrum: xr.DataArray | None = None) -> Figure:
-    """The scores of one variable on one level, from `evaluate`, and perhaps its `spectra`."""
-    if set(scores.dims) != {"metric", "source", LEAD}:
-        raise GraphCastError(
-            "Select one variable, level and region, like scores[name].sel(level=500)."
-        )
+    """The main scores of each source against lead.
+
+    Args:
+        scores: One variable or threshold from `evaluate`, on one level and in one region.
+        spectrum: The same field from `zonal_spectra`, for a further panel.
+
+    Returns:
+        A figure with a panel for each metric.
+    """
+    check_one_field(scores)
     found = [m for m in NAMES if m in scores.metric and scores.sel(metric=m).notnull().any()]
     if "crps" in found:
         found.remove("bias")
     count = len(found) + (spectrum is not None)
-    figure = Picture(11, 3.1, layout=None)
-    spacing = {"left": 0.055, "right": 0.985, "bottom": 0.24, "top": 0.82, "wspace": 0.26}
-    row = figure.subplots(1, max(count, 2), gridspec_kw=spacing)
-    for axes in row:
-        axes.grid()
-        axes.spines[["top", "right"]].set_visible(False)
+    figure, row = panel_row(scores, max(count, 2))
     for axes, metric in zip(row, found, strict=False):
         _curves(axes, scores.sel(metric=metric), metric)
     if spectrum is not None:
         _spectra(row[count - 1], spectrum)
-    figure.suptitle(
-        title_of(scores, stored=True), x=0.055, y=0.98, ha="left", fontweight="bold", fontsize=9.5
-    )
     lines, names = row[0].get_legend_handles_labels()
-    figure.legend(lines, names, loc="lower left", bbox_to_anchor=(0.045, -0.01), ncols=len(lines))
+    figure.legend(lines, names, loc="lower left", bbox_to_anchor=(0.045, -0.01), ncols=6)
     return figure
+
+
+def check_one_field(scores: xr.DataArray) -> None:
+    """Refuse scores that still have several variables, levels or regions."""
+    if not isinstance(scores, xr.DataArray) or set(scores.dims) != {"metric", "source", LEAD}:
+        raise GraphCastError(
+            "Select one variable, level and region, like scores[name].sel(level=500)."
+        )
+
+
+def panel_row(scores: xr.DataArray, panels: int) -> tuple[Figure, np.ndarray]:
+    """Empty graphs side by side, under the name of what was scored."""
+    figure = Picture(11, 3.1, layout=None)
+    spacing = {"left": 0.055, "right": 0.985, "bottom": 0.24, "top": 0.82, "wspace": 0.26}
+    row = figure.subplots(1, panels, gridspec_kw=spacing, squeeze=False)[0]
+    for axes in row:
+        axes.grid()
+        axes.set_axisbelow(True)
+        axes.spines[["top", "right"]].set_visible(False)
+    title = title_of(scores, stored=True)
+    figure.suptitle(title, x=0.055, y=0.98, ha="left", fontweight="bold", fontsize=9.5)
+    return figure, row
 
 
 def _curves(axes: Axes, scores: xr.DataArray, metric: str) -> None:
     hours = scores[LEAD].values / HOUR
     days = hours.max() > 120
+    others = cycle(BASELINE_COLOURS)
     for source in scores.source.values:
         values = scores.sel(source=source).values
         scored = np.isfinite(values)
+        line = {"label": source.capitalize(), **LINES.get(source, LINES["baseline"])}
+        if source not in LINES:  # A legend would leave out a name that starts with an underscore.
+            line |= {"label": plain(source).lstrip("_"), "color": next(others)}
         if scored.any():
-            line = {"label": source.capitalize(), "marker": "." * int(scored.sum() <= 4)}
-            axes.plot(hours[scored] / (24 if days else 1), values[scored], **line, **LINES[source])
+            marker = "." * int(scored.sum() <= 4)
+            axes.plot(hours[scored] / (24 if days else 1), values[scored], marker=marker, **line)
     if metric in IDEAL:
         axes.axhline(IDEAL[metric], color="black", linewidth=0.6)
-    if metric in ("rmse", "crps", "spread_skill"):
+    if metric in ("rmse", "crps", "spread_skill", "brier"):
         axes.set_ylim(0, axes.dataLim.y1 * 1.06 or 1)
-    units = "" if metric in ("acc", "spread_skill") else typeset(scores.attrs.get("units", ""))
+    units = typeset(scores.attrs.get("units", "")) if metric in WITH_UNITS else ""
     # A common factor goes into the title, where it cannot collide with it.
-    factor, scale = ten_to(np.abs(axes.get_ylim()).max())
+    factor, scale = power_of_ten(np.abs(axes.get_ylim()).max())
     axes.yaxis.set_major_formatter(
         FuncFormatter(lambda value, _: f"{value / factor:g}".replace("-", "\N{MINUS SIGN}"))
     )

@@ -1,18 +1,19 @@
 """Finding the fields to draw, in a forecast or in plain weather, and the words for them."""
 
-from functools import partial
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots.styles import style_of
-from graphcast_lite.weather import open_weather
-from graphcast_lite.weather.forecasts import LEAD, NotAForecast, open_forecast
-from graphcast_lite.weather.lazy import LazyFields, as_slice, lazy_variable
-from graphcast_lite.weather.reading import SIMULATED
+from graphcast_lite.products.derived import derivable, resolve, with_derived
+from graphcast_lite.products.directions import to_degrees, to_vectors
+from graphcast_lite.products.ensemble import is_perturbed
+from graphcast_lite.products.request import Names, Numbers
+from graphcast_lite.weather import Assume, NotAForecast, open_forecast, open_weather
+from graphcast_lite.weather.forecasts import LEAD
+from graphcast_lite.weather.grid import AXES
+from graphcast_lite.weather.reading import SIMULATED, Inputs, as_list
 from graphcast_lite.weather.reading.climatology import CYCLES
 from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.times import (
@@ -24,6 +25,7 @@ from graphcast_lite.weather.times import (
     parse_time,
 )
 
+PIXELS = 2000
 FAMILIAR = (
     "mean_sea_level_pressure",
     "2m_temperature",
@@ -34,67 +36,75 @@ FAMILIAR = (
 )
 
 
-def open_any(data: Any) -> xr.Dataset:
-    """A forecast if it is one, and otherwise weather; with wind speed if it has the components."""
-    if isinstance(data, list | tuple) and len(data) == 1:
-        data = data[0]
+def open_any(data: Inputs, assume: Assume = None) -> xr.Dataset:
+    """A forecast if it is one, and otherwise weather."""
+    first, *others = as_list(data) or [[]]
     try:
-        data = open_weather(data) if isinstance(data, list | tuple) else open_forecast(data)
+        return open_weather(data, assume) if others else open_forecast(first, assume)
     except NotAForecast:
-        data = open_weather(data)
-    return with_wind_speed(data)
-
-
-def with_wind_speed(data: xr.Dataset) -> xr.Dataset:
-    """Lazily, so that only what is drawn gets read."""
-    for height in ("", "10m_"):
-        u, v = (data.variables.get(f"{height}{axis}_component_of_wind") for axis in "uv")
-        name = f"{height}wind_speed"
-        if u is not None and v is not None and u.dims == v.dims and name not in data:
-            speed = LazyFields(u.shape, partial(_speed, u, v))
-            data = data.assign({name: lazy_variable(u.dims, speed, {"units": "m s-1"})})
-    return data
-
-
-def _speed(u: xr.Variable, v: xr.Variable, *indices: np.ndarray) -> np.ndarray:
-    part = tuple(map(as_slice, indices))
-    return np.hypot(u[part].values, v[part].values)
+        return open_weather(first, assume)
 
 
 def choose(
-    data: xr.Dataset, variables: Any, levels: Any, region: Any = None, default: int = 1
+    data: xr.Dataset,
+    variables: Names | None,
+    levels: Numbers | None,
+    region: Numbers | None = None,
+    default: int = 1,
 ) -> list[xr.DataArray]:
-    """Each variable on one level, in the order given; else the `default` most familiar ones."""
+    """Each variable, stored or derived, lazily and on one level, in the order given.
+
+    Without `variables`, the `default` most familiar ones.
+    """
     wanted = Selection.parse(variables, levels, region)
-    names = [str(name) for name in data if {"latitude", "longitude"} <= set(data[name].dims)]
-    if wanted.variables is None:
-        moving = [name for name in names if data[name].ndim > 2] or names
-        moving = [
-            name for name in moving if not wanted.levels or "level" in data[name].dims
-        ] or moving
-        words = sorted(moving, key=lambda name: (*FAMILIAR, name).index(name))[:default]
-    else:
-        words = list(wanted.variables)
-    fields = []
-    heights = list(wanted.levels or ())
-    for word in words:
-        box = Selection((word,), None, wanted.region).apply(data[names])
-        field = next(iter(box.values()))
+    names = [str(name) for name in data if set(AXES) <= set(data[name].dims)]
+    heights, fields = list(wanted.levels or ()), []
+    for word in wanted.variables or _familiar(data[names], bool(heights))[:default]:
+        name = resolve(word, names)[0]
+        box = Selection((name,), None, wanted.region).apply(with_derived(data[names], [name]))
+        field = box[name]
         if "level" in field.dims:
             if heights:  # The levels go to the upper-air variables in turn; the last one stays.
                 level = heights.pop(0) if len(heights) > 1 else heights[0]
-                field = Selection(levels=(level,)).apply(box)[field.name].isel(level=0)
+                field = Selection(levels=(level,)).apply(box)[name].isel(level=0)
             else:
-                field = field.sel(
-                    level=500 if field.name == "geopotential" else 850, method="nearest"
-                )
+                field = field.sel(level=500 if "geopotential" in name else 850, method="nearest")
         if cycles := [cycle for cycle in CYCLES if cycle in field.dims]:
             raise GraphCastError(
-                f"{field.name} is a climatology along {' and '.join(cycles)}. Draw one of its "
+                f"{name} is a climatology along {' and '.join(cycles)}. Draw one of its "
                 f"fields from Python, as in weather_map(data.sel({cycles[0]}=...))."
             )
-        fields.append(field.assign_attrs(simulated=SIMULATED in str(data.attrs.get("source"))))
+        simulated = SIMULATED in str(data.attrs.get("source"))
+        fields.append(field.assign_attrs(simulated=simulated, perturbed=is_perturbed(data.attrs)))
     return fields
+
+
+def _familiar(data: xr.Dataset, on_levels: bool) -> list[str]:
+    """The variables that change with time, the best known first."""
+    if "10m_wind_speed" in derivable(map(str, data)):
+        data = with_derived(data, ["10m_wind_speed"])
+    names = [str(name) for name in data if data[name].ndim > 2] or list(map(str, data))
+    names = [name for name in names if not on_levels or "level" in data[name].dims] or names
+    if not names:
+        raise GraphCastError("There is no field on a grid to draw. Give data without --sites.")
+    return sorted(names, key=lambda name: (*FAMILIAR, name).index(name))
+
+
+def thinned(field: xr.DataArray) -> xr.DataArray:
+    """With no more rows and columns than a picture has pixels."""
+    return field.isel({axis: slice(None, None, -(-field.sizes[axis] // PIXELS)) for axis in AXES})
+
+
+def loaded(field: xr.DataArray) -> xr.DataArray:
+    """In memory. A field with no value at all is refused."""
+    field = field.compute()
+    if field.isnull().all():
+        level = f" at {float(field.level):g} hPa" if "level" in field.coords else ""
+        raise GraphCastError(
+            f"{field.name}{level} has no values here: all are missing. "
+            "Choose another level, time or place."
+        )
+    return field
 
 
 def at_start(field: xr.DataArray, start: TimeLike | None) -> xr.DataArray:
@@ -157,8 +167,14 @@ def one_member(field: xr.DataArray, member: int | None) -> xr.DataArray:
         return field.sel(number=member).assign_attrs(ensemble=f"member {member}")
     if len(labels) < 2:
         return field.isel(number=0, missing_dims="ignore")
-    mean = field.mean("number", skipna=False, keep_attrs=True)
-    return mean.assign_attrs(ensemble=f"mean of {len(labels)} members")
+    first, total = field.isel(number=0, drop=True), np.zeros(())
+    circular = style_of(field).circular
+    for number in range(len(labels)):  # one at a time, so that memory does not grow with them
+        values = field.isel(number=number).values
+        total = total + (to_vectors(values) if circular else values)
+    mean = first.copy(data=to_degrees(*total) if circular else total / len(labels))
+    kind = "perturbed starts" if field.attrs.get("perturbed") else "members"
+    return mean.assign_attrs(ensemble=f"mean of {len(labels)} {kind}")
 
 
 def shown(field: xr.DataArray) -> xr.DataArray:
@@ -167,17 +183,24 @@ def shown(field: xr.DataArray) -> xr.DataArray:
 
 
 def valid_times(field: xr.DataArray) -> np.ndarray:
+    """The time that each value is for; the end of the day for a daily value."""
+    if "date" in field.coords:
+        return field.valid_time.values
     return field.time.values + field[LEAD].values if LEAD in field.coords else field.time.values
 
 
 def clock(time: np.ndarray | np.datetime64) -> str:
+    """Such as `2022-01-01 06:00 UTC`."""
     return pd.Timestamp(np.asarray(time)[()]).strftime("%Y-%m-%d %H:%M UTC")
 
 
 def caption(field: xr.DataArray) -> str:
     """When a single field is valid, and where it comes from."""
     parts = []
-    if "time" in field.coords:
+    if "date" in field.coords:
+        parts.append(f"{field.date.values.astype('M8[D]')} in {field.attrs['timezone']}")
+        parts += [f"forecast from {clock(field.time.values)}", field.attrs["sampling"]]
+    elif "time" in field.coords:
         parts.append(f"Valid {clock(valid_times(field))}")
         if LEAD in field.coords:
             parts.append(

@@ -2,11 +2,13 @@
 
 from functools import cache
 from importlib.resources import files
+from typing import cast
 
 import contourpy
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.contour import QuadContourSet
 from matplotlib.lines import Line2D
@@ -15,12 +17,14 @@ from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots.canvas import Picture
 from graphcast_lite.plots.styles import Style
 
+Shading = QuadContourSet | QuadMesh
+
 MARGINS = {"left": 0.55, "right": 0.2, "top": 0.5, "bottom": 0.85, "gap": 0.15}  # inches
 
 
 @cache
 def coastlines() -> np.ndarray:
-    """Longitudes and latitudes along the coasts, with NaN where the pen lifts."""
+    """Longitudes and latitudes along the coasts, with NaN between one line and the next."""
     with (files(__package__) / "coastlines.npz").open("rb") as file, np.load(file) as stored:
         return np.insert(stored["hundredths"] / 100, stored["ends"], np.nan, axis=0)
 
@@ -87,8 +91,11 @@ def draw_coasts(axes: Axes, mask: xr.DataArray | None = None, width: float = 0.5
     return axes.plot(*points.T, color="#6e6454", linewidth=width, zorder=1.5)[0]
 
 
-def shade(axes: Axes, field: xr.DataArray, style: Style, steps: np.ndarray) -> QuadContourSet:
-    """Filled contours. `field` is in the units shown."""
+def shade(axes: Axes, field: xr.DataArray, style: Style, steps: np.ndarray) -> Shading:
+    """Filled contours, or cells for directions. `field` is in the units shown."""
+    if style.circular:
+        norm = BoundaryNorm(steps, style.colormap.N)
+        return axes.pcolormesh(*_grid(field), cmap=style.colormap, norm=norm, rasterized=True)
     if style.centre is None:
         positions = np.linspace(0, 1, len(steps) + 1)
     else:
@@ -116,10 +123,11 @@ def outline(
 
 
 def label_lines(contours: QuadContourSet) -> None:
+    """Write the value on every second line."""
     contours.clabel(np.asarray(contours.levels)[::2], fontsize=6.5, fmt="%g", inline_spacing=2)
 
 
-def colour_bar(row: list[Axes], shading: QuadContourSet, label: str) -> None:
+def colour_bar(row: list[Axes], shading: Shading, label: str) -> None:
     """One bar, centred under the maps in `row`."""
     figure = row[0].get_figure(root=True)
     assert figure is not None
@@ -127,7 +135,7 @@ def colour_bar(row: list[Axes], shading: QuadContourSet, label: str) -> None:
     left, right = row[0].get_position().x0, row[-1].get_position().x1
     length = min(right - left, 5 / width)
     axes = figure.add_axes(((left + right - length) / 2, 0.42 / height, length, 0.11 / height))
-    steps = np.asarray(shading.levels)
+    steps = np.asarray(cast(BoundaryNorm, shading.norm).boundaries)
     every = -(-len(steps) // 10)
     if steps[0] == -steps[-1]:  # label both signs alike
         above = steps[steps > 0][every - 1 :: every]

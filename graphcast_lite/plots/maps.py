@@ -1,14 +1,11 @@
-"""Maps of one field, of a forecast beside the truth, and of a sensitivity."""
+"""Maps of one field, and of a forecast beside the truth."""
 
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.contour import QuadContourSet
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 
 from graphcast_lite.errors import GraphCastError
@@ -18,24 +15,24 @@ from graphcast_lite.plots.fields import (
     at_lead,
     at_start,
     caption,
-    choose,
-    clock,
-    line_about,
+    loaded,
     one_member,
     open_any,
     shown,
+    thinned,
 )
 from graphcast_lite.plots.styles import (
     Style,
     style_of,
-    symmetric_steps,
-    ten_to,
     title_of,
-    typeset,
     with_units,
 )
+from graphcast_lite.plots.summaries import fields_to_draw
+from graphcast_lite.products.request import Names, Numbers, Request
+from graphcast_lite.weather import Assume
+from graphcast_lite.weather.reading import Inputs
 from graphcast_lite.weather.selection import Selection
-from graphcast_lite.weather.times import DurationLike, TimeLike, parse_time
+from graphcast_lite.weather.times import DurationLike, TimeLike
 
 
 class Chart:
@@ -55,10 +52,10 @@ class Chart:
         self.label = with_units(title, self.style.units)
         if len(samples) == 2:
             lines = with_units(title_of(samples[1]), style_of(samples[1]).units)
-            title += f", and {_lower(lines)} in lines"
+            title += f", and {lower_first(lines)} in lines"
         self.caption = heading(self.axes, title, "")
 
-    def draw(self, fields: list[xr.DataArray]) -> list[QuadContourSet]:
+    def draw(self, fields: list[xr.DataArray]) -> list[layers.Shading]:
         """Add the fields of one time."""
         self.caption.set_text(caption(fields[0]))
         fields = [layers.centred(shown(field)) for field in fields]
@@ -70,35 +67,69 @@ class Chart:
 
 @house_style()
 def weather_map(
-    data: Any,
+    data: Inputs,
     *,
-    variables: Any = None,
-    levels: Any = None,
-    region: Any = None,
+    variables: Names | None = None,
+    levels: Numbers | None = None,
+    region: Numbers | None = None,
     start: TimeLike | None = None,
     lead: DurationLike | None = None,
     member: int | None = None,
+    daily: bool = False,
+    timezone: str | None = None,
+    quantiles: Numbers | None = None,
+    threshold: Names | None = None,
+    assume: Assume = None,
 ) -> Figure:
-    """A map of a forecast or of weather. Of two variables, the second is drawn as lines."""
-    data = open_any(data)
+    """A map of a forecast or of weather. Of two variables, the second is drawn as lines.
+
+    Args:
+        data: Files or a Dataset.
+        variables: One or two, stored or derived. Default: sea-level pressure.
+        levels: In hPa, given to the upper-air variables in turn.
+        region: South, north, west and east of the box to show.
+        start: Which start of a forecast, or which time of the weather. Default: the last.
+        lead: Which lead; with `daily`, "2d" is the second whole day. Default: the last.
+        member: One member, in place of an ensemble's mean.
+        daily, timezone: Draw a day's total or mean, or an extreme like "t2m_daily_max".
+        quantiles: Draw this quantile of an ensemble.
+        threshold: Draw the probability of an event such as "t2m>30degC".
+        assume: Facts that the files leave open, such as "tp.window=6h".
+
+    Returns:
+        The figure, for `save`.
+    """
+    request = Request.parse(
+        variables, levels, region, None, daily, timezone, False, quantiles, threshold
+    )
+    data = open_any(data, assume)
     fields = [
-        one_member(at_lead(at_start(field, start), lead), member).load()
-        for field in choose(data, variables, levels, region)
+        loaded(one_member(thinned(at_lead(at_start(field, start), lead)), member))
+        for field in fields_to_draw(data, request, start, lead, one_lead=True)
     ]
     chart = Chart(fields, land_mask(data, region))
     shading, *lines = chart.draw(fields)
     layers.colour_bar([chart.axes], shading, chart.label)
     for contours in lines:
-        layers.label_lines(contours)
+        layers.label_lines(cast(QuadContourSet, contours))
     return chart.figure
 
 
 @house_style()
 def comparison_map(forecast: xr.DataArray, truth: xr.DataArray) -> Figure:
-    """One forecast field, the truth on the same grid, and their difference."""
+    """One forecast field, the truth on the same grid, and their difference.
+
+    Args:
+        forecast: Along latitude and longitude, and perhaps members, whose mean is drawn.
+        truth: Along the same latitudes and longitudes.
+
+    Returns:
+        A figure of three maps.
+    """
     style, forecast = style_of(forecast), one_member(forecast, None)
     pair = [layers.centred(shown(field)) for field in (forecast, truth)]
     error = pair[0].copy(data=pair[0].values - pair[1].values)
+    error = (error + 180) % 360 - 180 if style.circular else error
     steps = style.steps(pair[1].values)
     figure, row = layers.map_row(error, 3, width=11)
     for axes, field in zip(row[:2], pair, strict=True):
@@ -116,64 +147,11 @@ def comparison_map(forecast: xr.DataArray, truth: xr.DataArray) -> Figure:
     return figure
 
 
-@house_style()
-def sensitivity_map(
-    result: xr.Dataset | str | Path,
-    *,
-    variables: Any = None,
-    levels: Any = None,
-    region: Any = None,
-) -> Figure:
-    """Where a change to the start matters, from what `sensitivity` returned or wrote.
-
-    By default it shows the target's own variable and level, around the target's box.
-    """
-    if not isinstance(result, xr.Dataset):
-        try:
-            result = xr.load_dataset(result, engine="netcdf4")
-        except OSError as error:
-            raise GraphCastError(f"Cannot read {result}: {error.strerror}.") from None
-    about = result.attrs
-    if "target_region" not in about:
-        raise GraphCastError("This is no sensitivity. Make one with `graphcast-lite sensitivity`.")
-    if variables is None and about["target_variable"] in result:
-        variables, levels = about["target_variable"], levels or about.get("target_level")
-    south, north, west, east = about["target_region"]
-    east = west + ((east - west) % 360 if east - west < 360 else 360)
-    if region is None and east - west < 150:
-        region = max(south - 20, -90), min(north + 20, 90), (west - 55) % 360, (east + 35) % 360
-    # A change that lasts through all the input frames has the sum of their gradients.
-    gradient = choose(result.sum("time", keep_attrs=True), variables, levels, region)[0]
-    area = choose(result.cell_area.reset_coords(drop=True).to_dataset(), None, None, region)[0]
-    field = layers.centred(gradient / area.values * 1e12)
-    limit = float(np.nanmax(np.abs(field)))
-    factor, scale = ten_to(limit)
-
-    figure, (axes,) = layers.map_row(field)
-    style = Style("", colours="RdBu_r", centre=0)
-    shading = layers.shade(axes, field / factor, style, symmetric_steps(0.6 * limit / factor))
-    layers.draw_coasts(axes)
-    for turn in (-360, 0, 360):
-        box = Rectangle((west + turn, south), east - west, north - south, fill=False, zorder=4)
-        axes.add_artist(box).set(edgecolor="#007a4d", linewidth=1.6)
-    level = {"level": about["target_level"]} if "target_level" in about else {}
-    target = title_of(xr.DataArray(0, level, name=about["target_variable"]), stored=True)
-    heading(
-        axes,
-        f"{target} in the box after {about['lead']}: sensitivity to the start",
-        line_about(gradient, f"Start {clock(parse_time(about['start']))}"),
-    )
-    units = f"{scale}{typeset(gradient.attrs['units'])}, per million km²"
-    layers.colour_bar(
-        [axes], shading, f"Sensitivity to {_lower(title_of(gradient, stored=True))} ({units})"
-    )
-    return figure
-
-
-def land_mask(data: xr.Dataset, region: Any) -> xr.DataArray | None:
+def land_mask(data: xr.Dataset, region: Numbers | None) -> xr.DataArray | None:
+    """The data's own land-sea mask in a box, if it has one."""
     if "land_sea_mask" not in data or data.land_sea_mask.ndim != 2:
         return None
-    return Selection.parse("land_sea_mask", region=region).apply(data).land_sea_mask
+    return thinned(Selection.parse("land_sea_mask", region=region).apply(data).land_sea_mask)
 
 
 def heading(axes: Axes, title: str, second_line: str) -> Text:
@@ -188,5 +166,6 @@ def _write_above(axes: Axes, text: str, points: float, **font: Any) -> Text:
     )
 
 
-def _lower(text: str) -> str:
+def lower_first(text: str) -> str:
+    """A title as part of a sentence."""
     return text[0].lower() + text[1:]

@@ -17,7 +17,14 @@ VIEWPOINT = Points.of_grid(np.array([30]), np.array([-20]))
 
 @house_style()
 def multi_mesh(level: int = 3) -> Figure:
-    """The multi-mesh up to M`level`, above each of the meshes whose edges it merges."""
+    """The multi-mesh up to M`level`, above each of the meshes whose edges it merges.
+
+    Args:
+        level: The finest mesh, from 0 to 6.
+
+    Returns:
+        A figure of globes.
+    """
     if not 0 <= level <= FINEST:
         raise GraphCastError(f"Cannot draw mesh level {level}. Choose 0 to {FINEST}.")
     meshes = mesh_hierarchy(level)

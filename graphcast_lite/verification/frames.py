@@ -1,10 +1,11 @@
 """Reading fields a block at a time, so that memory does not grow with the number of starts."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 import numpy as np
 import xarray as xr
 
+from graphcast_lite.weather.grid import AXES
 from graphcast_lite.weather.lazy import as_slice
 
 BLOCK = 2**22  # values to read at once: enough to make the cost of each request small
@@ -16,10 +17,19 @@ def slices(count: int, size: int, limit: int | None = None) -> Iterator[slice]:
     return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
+def at_stations(data: xr.Dataset | xr.DataArray) -> bool:
+    """Whether these are stations, which are scored as a grid of one row."""
+    return "site_latitude" in data.coords
+
+
+def points_of(data: xr.Dataset) -> int:
+    """How many grid points or stations one field has."""
+    return data.sizes["latitude"] * data.sizes["longitude"]
+
+
 def read(field: xr.Variable, *outer: str) -> np.ndarray:
     """Values shaped (*outer, level, latitude, longitude). A dimension it lacks has length 1."""
-    order = (*outer, "level", "latitude", "longitude")
-    values = field.compute().set_dims(order).values
+    values = field.compute().set_dims((*outer, "level", *AXES)).values
     return np.ascontiguousarray(values, np.result_type(values, np.float32))
 
 
@@ -44,12 +54,21 @@ class Frames:
         if new := [place for place in wanted if place not in self._held]:
             self._held.update(zip(new, self._load(new), strict=True))
 
-    def stack(self, times: Sequence | np.ndarray, level: int, like: np.ndarray) -> np.ndarray:
+    def __getitem__(self, time: np.datetime64) -> np.ndarray:
+        """Every level at a time that is held, and that the data has."""
+        return self._held[self._places[time]]
+
+    def stack(self, times: np.ndarray, level: int, like: np.ndarray) -> np.ndarray:
         """One level at times that are held. A time that the data lacks is NaN, shaped `like`."""
         places = [self._places[time] for time in times]
         return np.stack(
             [np.full_like(like, np.nan) if p is None else self._held[p][level] for p in places]
         )
+
+
+def no_frames() -> Frames:
+    """Frames that lack every time."""
+    return Frames(lambda time: None, list)
 
 
 def series_frames(field: xr.DataArray) -> Frames:

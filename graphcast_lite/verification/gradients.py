@@ -1,53 +1,70 @@
 """What a forecast depends on: its gradient with respect to the start."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
+import haiku as hk
 import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from graphcast_lite import __version__
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model import Model, load_model
+from graphcast_lite.model import Forcings, Model, StaticInputs, Stepper, load_model, member_key
 from graphcast_lite.model.channels import GRID, pack
-from graphcast_lite.model.forcings import read_clock
-from graphcast_lite.model.step import Stepper
-from graphcast_lite.runtime.compiling import jit
+from graphcast_lite.model.given_forcings import ForcingInputs, open_forcings
+from graphcast_lite.products.request import Names, Numbers
+from graphcast_lite.runtime.compiling import jit, remember_compilations
 from graphcast_lite.runtime.memory import choose_schedule
-from graphcast_lite.verification.regions import EARTH_RADIUS, find_box
-from graphcast_lite.weather import area_weights, cf_attributes, find_starts
+from graphcast_lite.verification.regions import EARTH_RADIUS, RegionLike, find_box
+from graphcast_lite.weather import Assume, area_weights, find_starts
 from graphcast_lite.weather.forecasts import COORDINATE_ATTRIBUTES
+from graphcast_lite.weather.grid import Grid
+from graphcast_lite.weather.reading import Inputs, as_list
 from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.times import DurationLike, TimeLike, format_duration, format_time
 
-MOST_STEPS = 1000  # every step's state is kept for the way back
+MOST_STEPS = 1000  # the backward pass needs every step's state
 
 
 def sensitivity(
     model: Model | str | Path,
-    weather: Any,
+    weather: Inputs,
     *,
-    variables: Any,
-    region: Any,
-    levels: Any = None,
+    variables: Names,
+    region: RegionLike,
+    levels: Numbers | None = None,
     lead: DurationLike = "24h",
     start: TimeLike | None = None,
+    forcing: ForcingInputs | None = None,
+    seed: int = 0,
     memory: str | int | None = None,
     allow_coarse: bool = False,
+    assume: Assume = None,
 ) -> xr.Dataset:
-    """The gradient of one forecast variable, averaged by area over `region`, at `lead`.
+    """The gradient of one forecast variable, averaged by area over a box, at one lead.
 
-    The result has the model's input frames as `time`. Each value is the change in that average
-    for a unit change of one input value. Divide by `cell_area` to compare latitudes.
+    Args:
+        model: A model, or its name, which is then loaded in float32.
+        weather: Anything that `open_weather` takes.
+        variables, levels: The one variable, and its one level if it has levels.
+        region: The box as south, north, west and east, or the name of a region.
+        lead: When the average is taken.
+        start, forcing, seed, memory, allow_coarse, assume: As for `Model.rollout`.
+
+    Returns:
+        For each value of the input frames, which lie along `time`, the change in that average
+        for a unit change of the value. Divide by `cell_area` to compare latitudes.
     """
     model = model if isinstance(model, Model) else load_model(model, precision="float32")
     task, leads = model.task, model.leads(lead)
     if len(leads) > MOST_STEPS:
         raise GraphCastError(f"A sensitivity reaches {MOST_STEPS} steps at most. Shorten --lead.")
-    starts = find_starts(weather, model.needs, start, allow_coarse=allow_coarse)
+    inputs = as_list(weather)
+    starts = find_starts(inputs, model.needs, start, allow_coarse=allow_coarse, assume=assume)
     if starts.members is not None:
         raise GraphCastError("The input is an ensemble. Give one of its members.")
     initial = starts.load(starts.times[-1])
@@ -59,15 +76,18 @@ def sensitivity(
     if not weights.any():
         raise GraphCastError(f"{name} has no values in this region. Choose another.")
 
-    device = jax.local_devices()[0]
-    schedule = choose_schedule(model.stepper().job(weights.size, len(leads)), device, memory)
-    clock = read_clock(np.concatenate([initial.time.values, starts.times[-1] + leads]))
-    world, weights = (
-        model.static_inputs(schedule, initial),
-        (weights / weights.sum()).astype(np.float32),
+    times = np.concatenate([initial.time.values, starts.times[-1] + leads])
+    source = open_forcings(task, Grid.of(initial), forcing, inputs, model.nan_mask, model.card)
+    source.check(times)
+    key = member_key(seed, 0, starts.times[-1]) if model.architecture.noise else None
+    job = model.stepper().job(weights.size, len(leads))
+    schedule = choose_schedule(job, jax.local_devices()[0], memory)
+    arrays = model.params, model.static_inputs(schedule, initial), source.read(times), key
+    weights = (weights / weights.sum()).astype(np.float32)
+    remember_compilations()
+    value, gradient = _value_and_gradient(model.stepper(schedule))(
+        frames, *arrays, channel, weights
     )
-    differentiate = _value_and_gradient(model.stepper(schedule))
-    value, gradient = differentiate(frames, model.params, world, clock, channel, weights)
     if not (np.isfinite(value) and np.isfinite(gradient).all()):
         raise GraphCastError("The forecast or its gradient turned NaN or infinite. Shorten --lead.")
 
@@ -88,16 +108,22 @@ def sensitivity(
 
 
 @lru_cache(maxsize=4)
-def _value_and_gradient(stepper: Stepper) -> Any:
+def _value_and_gradient(stepper: Stepper) -> Callable[..., tuple[Array, Array]]:
     """The target is an argument, so another box or variable needs no new compilation."""
 
     def average(
-        frames: jax.Array, params: Any, world: Any, clock: Any, channel: Any, weights: jax.Array
-    ) -> jax.Array:
-        def observe(frame: jax.Array, _: None) -> jax.Array:
+        frames: Float[Array, "frames outputs lat lon"],
+        params: hk.Params,
+        static_inputs: StaticInputs,
+        forcings: Forcings,
+        key: PRNGKeyArray | None,
+        channel: Array,
+        weights: Float[Array, "lat lon"],
+    ) -> Array:
+        def observe(frame: Array, step: Array) -> Array:
             return jnp.sum(jnp.where(weights > 0, frame[channel], 0) * weights)
 
-        return stepper.unroll(params, world, list(frames), clock, observe)[-1]
+        return stepper.rollout(params, static_inputs, frames, forcings, key, observe)[-1]
 
     return jit(jax.value_and_grad(average))
 
@@ -138,4 +164,4 @@ def _label(gradient: np.ndarray, model: Model, initial: xr.Dataset, about: dict)
 
 
 def _units(model: Model, name: str) -> str:
-    return {**cf_attributes(name), **model.card.variable_attrs.get(name, {})}.get("units", "unit")
+    return model.card.attributes(name).get("units", "unit")

@@ -3,15 +3,25 @@
 import numpy as np
 import xarray as xr
 
-from graphcast_lite.errors import GraphCastError
+from graphcast_lite.errors import GraphCastError, advice
 from graphcast_lite.weather.grid import TOLERANCE, Grid
 from graphcast_lite.weather.lazy import as_slice
-from graphcast_lite.weather.regrid import regrid_conservative
+from graphcast_lite.weather.regrid import regrid, regrid_conservative
 from graphcast_lite.weather.selection import Selection
 
+METHODS = ("points", "conservative")
 
-def on_one_grid(datasets: dict[str, xr.Dataset]) -> tuple[dict[str, xr.Dataset], list[str]]:
-    """The datasets, lazily, and a note of each change. Of equally coarse grids the first wins."""
+
+def on_one_grid(
+    datasets: dict[str, xr.Dataset], method: str, notes: list[str]
+) -> dict[str, xr.Dataset]:
+    """The datasets, lazily, with a note of each change. Of equally coarse grids the first wins.
+
+    "points" is how data comes to a model's grid in training and in a forecast, so a model is scored
+    against what it learned to predict. "conservative" takes area means.
+    """
+    if method not in METHODS:
+        raise GraphCastError(f"--regrid is {' or '.join(METHODS)}, not {method}.")
     grids = {name: Grid.of(data) for name, data in datasets.items()}
     grid = max(grids.values(), key=lambda grid: round(float(_steps(grid).prod()), 4))
     step = _steps(grid)
@@ -25,19 +35,23 @@ def on_one_grid(datasets: dict[str, xr.Dataset]) -> tuple[dict[str, xr.Dataset],
             ) from None
         grid = Grid(box.latitude, box.longitude)
 
-    notes, results = [], {}
+    points, results = {name: _same_points(own, grid, step) for name, own in grids.items()}, {}
     for name, data in datasets.items():
-        points = _same_points(grids[name], grid, step)
-        if points is None:
+        if points[name] is not None:
+            data = data.isel(points[name])
+        elif method == "conservative":
             notes.append(f"Regridded the {name} conservatively to the grid: {grid}.")
             data = regrid_conservative(data, *grid)
         else:
-            data = data.isel(points)
+            notes.append(f"Took the {name}'s values at the points of the grid: {grid}.")
+            data = regrid(data, *grid, allow_coarse=True)
         results[name] = data.assign_coords(grid._asdict())
+    if method == "points" and points["forecast"] is None and points["truth"] is not None:
+        notes.append(advice("If the truth holds area means, set --regrid to conservative."))
     first = next(iter(grids.values()))
     if (grid.shape * step < first.shape * _steps(first) - step).any():
         notes.append(f"Scored only the area that all the data covers: {grid}.")
-    return results, notes
+    return results
 
 
 def _steps(grid: Grid) -> np.ndarray:

@@ -2,18 +2,23 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from graphcast_lite.plots import comparison_map, skill_curves
-from graphcast_lite.plots.styles import ten_to
-from graphcast_lite.verification.matching import Matchup
-from graphcast_lite.verification.spectra import band_rows, spectrum
+from graphcast_lite.plots import calibration_plots, comparison_map, skill_curves
+from graphcast_lite.products.directions import is_direction
+from graphcast_lite.verification.batches import Batch
+from graphcast_lite.verification.bootstrap import FEWEST_STARTS
+from graphcast_lite.verification.frames import at_stations
+from graphcast_lite.verification.matchup import Matchup
+from graphcast_lite.verification.scorecard import scorecard
+from graphcast_lite.verification.spectra import Spectra, band_rows
+from graphcast_lite.verification.statistics import near
 from graphcast_lite.verification.tables import (
     Field,
     all_fields,
@@ -21,90 +26,109 @@ from graphcast_lite.verification.tables import (
     chosen_leads,
     headline_fields,
     label,
-    number,
+    lead_label,
+    over_all_starts,
     pick,
+    scored_leads,
+    split_thresholds,
 )
 from graphcast_lite.weather.forecasts import LEAD
-from graphcast_lite.weather.times import format_duration, format_time
+from graphcast_lite.weather.times import format_time
 
-MOST_PICTURED = 4  # fields; the scorecard has them all
-SHADES = (0.01, 0.05, 0.1, 0.2, 0.4)  # relative differences at which a cell's colour deepens
-
-
-def render(scores: xr.Dataset, matchup: Matchup, against: str) -> str:
-    """Skill curves, spectra, maps, and scorecards against the source `against`."""
-    regions = by_region(scores)
-    first_region, main = next(iter(regions.items()))
-    leads = chosen_leads(scores, 16)
-    metrics = [metric for metric in ("rmse", "crps") if metric in scores.metric]
-    pictured = headline_fields(scores, MOST_PICTURED)
-    starts = matchup.forecast.time.values[matchup.verifiable.any(1)]
-    template = (files(__package__) / "report.html").read_text(encoding="utf-8")
-    return jinja2.Template(template, autoescape=True, trim_blocks=True).render(
-        about=scores.attrs,
-        starts=f"{len(starts)}, from {format_time(starts.min())} to {format_time(starts.max())}",
-        members=matchup.forecast.sizes.get("number", 1),
-        against=against,
-        leads=[
-            (format_duration(scores[LEAD].values[lead]), scores.in_training.values[lead] > 0)
-            for lead in leads
-        ],
-        cards=[
-            (metric, name, _scorecard(regional.isel({LEAD: leads}).sel(metric=metric), against))
-            for name, regional in regions.items()
-            for metric in metrics
-        ],
-        shades=SHADES,
-        region=first_region,
-        has_spectra=band_rows(matchup.forecast).size > 0,
-        all_pictured=len(pictured) == len(all_fields(scores)),
-        curves=[(label(field), _embed(_curves(main, matchup, field))) for field in pictured],
-        maps=[(label(field), _embed(_maps(main, matchup, field))) for field in pictured],
-    )
+MOST_PICTURED = 4  # fields, and as many thresholds; the scorecard has them all
+CARDS = {"rmse": "RMSE", "crps": "CRPS", "brier": "Brier score", "ets": "Equitable threat score"}
 
 
-def _scorecard(scores: xr.Dataset, against: str) -> list[tuple[str, list[dict[str, Any]]]]:
-    rows = []
-    for field in all_fields(scores):
-        values = pick(scores, field)
-        pairs = values.sel(source=["forecast", against]).values.T
-        factor, scale = ten_to(np.nan_to_num(pairs[:, 0]).max())
-        units = (scale + values.attrs.get("units", "")).strip()
-        rows.append((label(field, units), [_cell(*pair) for pair in pairs / factor]))
-    return rows
+class Report:
+    """Keeps what its maps and spectra need while the batches pass, and then makes the page."""
 
+    def __init__(self, matchup: Matchup) -> None:
+        forecast, self.matchup = matchup.forecast, matchup
+        self.fields = headline_fields(forecast, MOST_PICTURED)
+        self.leads = chosen_leads(forecast[LEAD].values, matchup.verifiable.any(0), 3)
+        levels = forecast.level.values.tolist() if "level" in forecast.dims else []
+        self.places = {(n, 0 if at is None else levels.index(at)): (n, at) for n, at in self.fields}
+        names = [name for name, _ in self.fields] if band_rows(forecast).size else []
+        self.spectra = {name: Spectra(forecast[name], self.leads.tolist()) for name in names}
+        # Of each field: the lead and start of the last case, its forecast and its truth.
+        self.latest: dict[Field, tuple[tuple[int, int], np.ndarray, np.ndarray]] = {}
 
-def _cell(ours: float, theirs: float) -> dict[str, Any]:
-    change = ours / theirs - 1 if theirs > 0 else np.nan
-    known = bool(np.isfinite(change))
-    depth = int(np.searchsorted(SHADES, abs(change))) if known else 0
-    return {
-        "value": number(ours),
-        "other": number(theirs),
-        "change": f"{change:+.0%}" if known else "-",
-        "shade": f"{'better' if change < 0 else 'worse'}{depth}",
-    }
+    def add(self, batch: Batch) -> None:
+        """Take in a batch, if its field is pictured."""
+        field = self.places.get((batch.name, batch.level))
+        if field is None or at_stations(self.matchup.truth):
+            return
+        if batch.name in self.spectra:
+            self.spectra[batch.name].add(batch)
+        for case in np.lexsort((batch.starts, batch.leads))[::-1]:
+            at, truth = (batch.leads[case], batch.starts[case]), batch.truth[case]
+            if field in self.latest and at < self.latest[field][0]:
+                break
+            if not np.isnan(truth).all():
+                members = batch.forecasts[0][:, case]
+                circular = is_direction(batch.name, self.matchup.forecast[batch.name].attrs)
+                mean = near(members, truth).mean(0) % 360 if circular else members.mean(0)
+                self.latest[field] = at, mean, truth.copy()
 
-
-def _curves(scores: xr.Dataset, matchup: Matchup, field: Field) -> Figure:
-    name, level = field
-    power = None
-    if band_rows(matchup.forecast).size:
-        row: int | slice = (
-            slice(None) if level is None else scores.level.values.tolist().index(level)
+    def render(self, scores: xr.Dataset, against: Sequence[str]) -> str:
+        """Skill curves, calibration, maps, and scorecards against each source in `against`."""
+        matchup, scores = self.matchup, over_all_starts(scores)
+        regions = by_region(scores)
+        first_region, main = next(iter(regions.items()))
+        variables, thresholds = split_thresholds(scores)
+        pictured = self.fields + headline_fields(thresholds, MOST_PICTURED)
+        leads = chosen_leads(scores[LEAD].values, scored_leads(scores), 16)
+        starts = matchup.forecast.time.values[matchup.verifiable.any(1)]
+        seen = scores.in_training.any("source").values
+        cards = {
+            source: [
+                (title, name, rows)
+                for name, regional in regions.items()
+                for metric, title in CARDS.items()
+                if metric in scores.metric
+                and (rows := scorecard(regional.isel({LEAD: leads}), metric, source))
+            ]
+            for source in against
+        }
+        counted = [f for f in pictured if _has_histogram(pick(main, f))]
+        template = (files(__package__) / "report.html").read_text(encoding="utf-8")
+        return jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+            about=scores.attrs,
+            starts=f"{len(starts)}, from {format_time(starts[0])} to {format_time(starts[-1])}",
+            too_few=FEWEST_STARTS if len(starts) < FEWEST_STARTS else None,
+            members=matchup.forecast.sizes.get("number", 1),
+            at_stations=at_stations(matchup.truth),
+            leads=[(lead_label(scores, scores[LEAD].values[at]), seen[at]) for at in leads],
+            cards=cards,
+            region=first_region,
+            has_spectra=bool(self.spectra),
+            all_pictured=len(self.fields) == len(all_fields(variables)),
+            curves=[(label(field), _embed(self._curves(main, field))) for field in pictured],
+            calibration=[
+                (label(f), _embed(calibration_plots(pick(main, f).isel({LEAD: self.leads}))))
+                for f in counted
+            ],
+            maps=[(label(f), _embed(self._maps(f))) for f in self.fields if f in self.latest],
         )
-        power = spectrum(matchup, name, chosen_leads(scores, 3).tolist(), row)
-    return skill_curves(pick(scores, field), power)
+
+    def _curves(self, scores: xr.Dataset, field: Field) -> Figure:
+        spectra = self.spectra.get(field[0])
+        power = None if spectra is None else pick(spectra.mean().to_dataset(), field)
+        return skill_curves(pick(scores, field), power)
+
+    def _maps(self, field: Field) -> Figure:
+        (lead, start), mean, truth = self.latest[field]
+        layout = pick(self.matchup.forecast, field)
+        members = layout.sizes.get("number", 1)
+        layout = layout.isel({"time": start, LEAD: lead, "number": 0}, missing_dims="ignore")
+        layout = layout.assign_attrs(
+            {"ensemble": f"mean of {members} members"} if members > 1 else {}
+        )
+        return comparison_map(layout.copy(data=mean), layout.copy(data=truth))
 
 
-def _maps(scores: xr.Dataset, matchup: Matchup, field: Field) -> Figure:
-    """The latest start that can be verified at the longest lead that can."""
-    lead = chosen_leads(scores, 2)[-1]
-    start = np.flatnonzero(matchup.verifiable[:, lead])[-1]
-    return comparison_map(
-        pick(matchup.forecast, field).isel({"time": start, LEAD: lead}),
-        pick(matchup.truth, field).sel(time=matchup.valid[start, lead]),
-    )
+def _has_histogram(scores: xr.DataArray) -> bool:
+    return bool(scores.reindex(metric=["rank_0", "issued_0"]).notnull().any())
 
 
 def _embed(figure: Figure) -> str:

@@ -6,12 +6,10 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Float
 
-from graphcast_lite.errors import GraphCastError
-from graphcast_lite.verification.frames import read, slices
-from graphcast_lite.verification.matching import Matchup
+from graphcast_lite.verification.batches import Batch
+from graphcast_lite.verification.frames import at_stations
 from graphcast_lite.verification.regions import EARTH_RADIUS
 from graphcast_lite.weather.forecasts import LEAD
-from graphcast_lite.weather.lazy import as_slice
 
 BAND = (30, 60)  # degrees from the equator: the storm tracks, as in WeatherBench 2's figures
 
@@ -28,55 +26,48 @@ def zonal_power(
     return circumference @ power / len(latitude)
 
 
-def band_rows(grid: xr.Dataset) -> np.ndarray:
+def band_rows(grid: xr.Dataset | xr.DataArray) -> np.ndarray:
     """The rows in `BAND`; none unless they go evenly round the globe."""
+    if at_stations(grid):
+        return np.array([], int)
     longitude, distance = grid.longitude.values, np.abs(grid.latitude.values)
     even = len(longitude) > 3 and np.allclose(np.diff(longitude), 360 / len(longitude), atol=2e-3)
     return np.flatnonzero(even & (distance >= BAND[0]) & (distance <= BAND[1]))
 
 
-def spectrum(
-    matchup: Matchup, name: str, leads: Sequence[int], level: int | slice = slice(None)
-) -> xr.DataArray:
-    """Mean spectra by source, lead, [level] and wavenumber, for leads and a level by position.
+class Spectra:
+    """The mean spectra of a forecast's `field` and of the truth, at some `leads` by position.
 
     An ensemble's is the mean of its members' spectra, since its mean is smooth by design.
     """
-    rows = band_rows(matchup.forecast)
-    if not rows.size:
-        raise GraphCastError(
-            f"Spectra need whole circles of latitude between {BAND[0]} and {BAND[1]} degrees. "
-            "Give a global forecast and truth."
-        )
-    forecast, truth = (
-        data[name].isel(level=level, missing_dims="ignore")
-        for data in (matchup.forecast, matchup.truth)
-    )
-    latitude, valid, verifiable = truth.latitude.values[rows], matchup.valid, matchup.verifiable
-    shape = (2, len(leads), truth.sizes.get("level", 1), truth.sizes["longitude"] // 2 + 1)
-    sums, counts = np.zeros(shape), np.zeros(shape[1:])
-    for place, lead in enumerate(leads):
-        starts = np.flatnonzero(verifiable[:, lead])
-        for few in slices(len(starts), forecast.size // valid.size):
-            times = truth.indexes["time"].get_indexer(valid[starts[few], lead])
-            pair = (
-                forecast.variable.isel({"time": as_slice(starts[few]), LEAD: lead}),
-                truth.variable.isel(time=as_slice(times)),
-            )
-            fields = (read(field, "number", "time")[..., rows, :] for field in pair)
-            power = np.stack([zonal_power(field, latitude).mean(0) for field in fields])
-            whole = np.isfinite(power).all(0)
-            sums[:, place] += np.where(whole, power, 0).sum(1)
-            counts[place] += whole.sum(0)
-    with np.errstate(invalid="ignore"):
-        mean = xr.DataArray(sums / counts, dims=("source", LEAD, "level", "wavenumber"), name=name)
-    mean = mean if "level" in truth.dims else mean.isel(level=0)
-    mean = mean.assign_coords(
-        {
+
+    def __init__(self, field: xr.DataArray, leads: Sequence[int]) -> None:
+        self.field, self.leads, self.rows = field, list(leads), band_rows(field)
+        self.latitude = field.latitude.values[self.rows]
+        shape = len(leads), field.sizes.get("level", 1), field.sizes["longitude"] // 2 + 1
+        self.sums, self.counts = np.zeros((2, *shape)), np.zeros(shape)
+
+    def add(self, batch: Batch) -> None:
+        """Take in a batch of this field. A case with NaN in the band is left out."""
+        for case in np.flatnonzero(np.isin(batch.leads, self.leads)):
+            pair = batch.forecasts[0][:, case], batch.truth[None, case]
+            power = [zonal_power(fields[:, self.rows], self.latitude).mean(0) for fields in pair]
+            if np.isfinite(power).all():
+                place = self.leads.index(batch.leads[case]), batch.level
+                self.sums[:, *place] += power
+                self.counts[place] += 1
+
+    def mean(self) -> xr.DataArray:
+        """By source ("forecast", "truth"), lead, level if there is one, and wavenumber."""
+        field = self.field
+        with np.errstate(invalid="ignore"):
+            values = self.sums / self.counts
+        coords = {
             "source": ["forecast", "truth"],
-            LEAD: forecast[LEAD].values[list(leads)],
-            "wavenumber": np.arange(shape[-1]),
-            **({"level": truth.level.variable} if "level" in truth.coords else {}),
+            LEAD: field[LEAD].values[self.leads],
+            "level": field.level.variable if "level" in field.dims else [0],
+            "wavenumber": np.arange(values.shape[-1]),
         }
-    )
-    return mean.assign_attrs(units=f"({forecast.attrs.get('units', '1')})² m")
+        units = {"units": f"({field.attrs.get('units', '1')})² m"}
+        mean = xr.DataArray(values, coords, tuple(coords), field.name, units)
+        return mean if "level" in field.dims else mean.isel(level=0, drop=True)

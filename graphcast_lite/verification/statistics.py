@@ -1,7 +1,6 @@
-"""Scores as WeatherBench 2 defines them, in two halves so that they stream.
+"""The first half of every score: fields reduced to a few numbers that add up over starts.
 
-`statistics` reduces each field to a few numbers, which can be summed over any number of starts.
-`metrics` turns the sums into scores.
+All are totals over area, at the points that are not NaN. `metrics.py` has the second half.
 """
 
 from itertools import combinations
@@ -9,68 +8,145 @@ from itertools import combinations
 import numpy as np
 from jaxtyping import Float
 
-Fields = Float[np.ndarray, "case latitude longitude"]
-Members = Float[np.ndarray, "member case latitude longitude"]
-Weights = Float[np.ndarray, " latitude"]
+Fields = Float[np.ndarray, "case row column"]
+Members = Float[np.ndarray, "member case row column"]
+Weights = Float[np.ndarray, " row"]
+Statistics = Float[np.ndarray, "case statistic"]
 
-STATISTICS = ("error", "absolute_error", "squared_error", "correlation", "crps", "variance")
-METRICS = ("rmse", "bias", "mae", "acc")
-ENSEMBLE_METRICS = ("crps", "spread", "spread_skill")
+ERROR_STATISTICS = (
+    *("starts", "area", "error", "absolute_error", "squared_error"),
+    *("correlation", "correlations", "crps", "variance"),
+)
+EVENT_STATISTICS = ("starts", "area", "forecast", "observed", "hits", "squared_error", "variance")
 FEW_MEMBERS = 20  # up to here, going through all pairs is quicker than sorting
 
 
-def statistics(
-    members: Members, truth: Fields, climate: Fields | None, weights: Weights
-) -> Float[np.ndarray, "case statistic"]:
-    """The area means named in `STATISTICS`, over the points that are not NaN.
+def error_statistics(
+    members: Members,
+    truth: Fields,
+    climate: Fields | None,
+    weights: Weights,
+    crps: Fields | None = None,
+) -> Statistics:
+    """The `ERROR_STATISTICS` of each case. A single forecast is an ensemble of one.
 
-    A single forecast is an ensemble of one. A statistic that a case does not have is NaN.
+    Anomalies are measured from `climate`. `crps` is the score at each point, where that comes
+    from other members than these.
     """
     # Subtracting first leaves small numbers, whose float32 sums keep their digits.
     errors = members - truth
     error = errors[0] if len(errors) == 1 else errors.mean(0)
     correlation = np.full(len(truth), np.nan)
     if climate is not None:
-        anomaly = members - climate
-        anomaly = anomaly[0] if len(anomaly) == 1 else anomaly.mean(0)
-        correlation = _correlation(anomaly, truth - climate, weights)
+        anomaly = truth - climate
+        correlation = _correlation(anomaly + error, anomaly, weights)
 
-    area = np.full(truth.shape[:-1], truth.shape[-1], float) @ weights
-    total = _total(error, weights)
+    area, total = _whole_area(truth, weights), _total(error, weights)
     if np.isnan(total).any():
         missing = np.isnan(error)
         area = (~missing).sum(-1) @ weights
         error[missing] = errors[:, missing] = 0
         total = _total(error, weights)
+        crps = None if crps is None else np.where(missing, 0, crps)
     absolute, squared = _total(np.abs(error), weights), _dot(error, error, weights)
     if len(errors) == 1:
-        crps, variance = absolute, np.full(len(truth), np.nan)
+        ranked = absolute if crps is None else _total(crps, weights)
+        variance = np.full(len(truth), np.nan)
     else:
-        crps = _total(_fair_crps(errors), weights)
+        ranked = _total(np.abs(errors), weights).mean(0)
         errors -= error
+        ranked -= _total(half_mean_distance(errors), weights)
         variance = _dot(errors, errors, weights).sum(0) / (len(errors) - 1)
-    with np.errstate(invalid="ignore"):
-        means = (total / area, absolute / area, squared / area)
-        return np.stack([*means, correlation, crps / area, variance / area], axis=-1)
+    correlated = np.isfinite(correlation)
+    correlation = np.where(correlated, correlation, 0)
+    return np.stack(
+        [area > 0, area, total, absolute, squared, correlation, correlated, ranked, variance], -1
+    )
 
 
-def metrics(
-    sums: Float[np.ndarray, "... statistic"], counts: Float[np.ndarray, "... statistic"]
-) -> dict[str, np.ndarray]:
-    """Scores from statistics summed over starts. Square roots are taken last."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        mean = dict(zip(STATISTICS, np.moveaxis(sums / counts, -1, 0), strict=True))
-        rmse, spread = np.sqrt(mean["squared_error"]), np.sqrt(mean["variance"])
-        return {
-            "rmse": rmse,
-            "bias": mean["error"],
-            "mae": mean["absolute_error"],
-            "acc": mean["correlation"],
-            "crps": mean["crps"],
-            "spread": spread,
-            "spread_skill": spread / rmse,
-            "starts": counts[..., 0],
-        }
+def event_statistics(
+    probability: Fields, members: int, observed: Fields, weights: Weights
+) -> Statistics:
+    """The `EVENT_STATISTICS` of each case, from the share of `members` that have an event.
+
+    `observed` is 1 where it happened and 0 where it did not.
+    """
+    present = ~np.isnan(probability + observed)
+    probability, observed = np.where(present, probability, 0), np.where(present, observed, 0)
+    area, error = present.sum(-1) @ weights, probability - observed
+    totals = [_total(probability, weights), _total(observed, weights)]
+    hits, squared = _dot(probability, observed, weights), _dot(error, error, weights)
+    variance = _dot(probability, 1 - probability, weights) / max(members - 1, 1)
+    return np.stack([area > 0, area, *totals, hits, squared, variance], -1)
+
+
+def rank_areas(members: Members, truth: Fields, weights: Weights) -> Float[np.ndarray, "case rank"]:
+    """The area in which 0, 1, ... N members lie below the truth.
+
+    A truth that equals some members, as no rain does, is shared evenly among their ranks.
+    """
+    count, ranks = np.min_scalar_type(len(members) + 1), len(members) + 1
+    below = (members < truth).sum(0, dtype=count)
+    ties = (members == truth).sum(0, dtype=count)
+    if not ties.any():
+        return _histogram(np.where(np.isnan(truth), ranks, below), weights[:, None], ranks)
+    share = ~np.isnan(truth) * weights[:, None] / (ties + 1)
+    steps = _histogram(below, share, ranks) - _histogram(below + ties + 1, share, ranks)
+    return steps.cumsum(-1).clip(0)
+
+
+def reliability_areas(
+    probability: Fields, members: int, observed: Fields, weights: Weights
+) -> Float[np.ndarray, "case 2*count"]:
+    """The area in which 0, 1, ... N members have an event; then the part where it happened."""
+    counts = np.where(np.isnan(probability + observed), members + 1, probability * members)
+    areas = (weights[:, None], weights[:, None] * (observed == 1))
+    return np.hstack([_histogram(counts.round().astype(int), area, members + 1) for area in areas])
+
+
+def half_mean_distance(members: Float[np.ndarray, "member ..."]) -> Float[np.ndarray, "..."]:
+    """E|X - X'| / 2 over different members: what the fair CRPS takes off the mean absolute error.
+
+    See Zamo and Naveau (2018). The members must be small numbers, such as anomalies.
+    """
+    n = len(members)
+    if n <= FEW_MEMBERS:
+        # |a - b| = 2 max(a, b) - a - b, which saves a pass over each pair.
+        larger, scratch = np.zeros_like(members[0]), np.empty_like(members[0])
+        for a, b in combinations(members, 2):
+            larger += np.maximum(a, b, out=scratch)
+        apart = 2 * larger - (n - 1) * members.sum(0)
+    else:
+        # Once sorted, member i exceeds i others and trails n - 1 - i, so no pairs are formed.
+        ordered = np.moveaxis(members, 0, -1).copy()
+        ordered.sort()
+        apart = ordered @ (2 * np.arange(n, dtype=members.dtype) - (n - 1))
+    return apart / (n * (n - 1))
+
+
+def near(angles: Members, truth: Fields) -> Members:
+    """Directions in degrees, moved by whole turns so that plain differences are the short ones.
+
+    The members end up around their circular mean, and that within half a turn of the truth.
+    """
+    radians = np.deg2rad(angles)
+    centre = np.rad2deg(np.arctan2(np.sin(radians).sum(0), np.cos(radians).sum(0)))
+    return truth + ((centre - truth + 180) % 360 - 180) + ((angles - centre + 180) % 360 - 180)
+
+
+def _histogram(labels: np.ndarray, areas: np.ndarray, count: int) -> np.ndarray:
+    """For each case, the area that has each label below `count`."""
+    areas = np.broadcast_to(areas, labels.shape)
+    return np.stack(
+        [
+            np.bincount(case.ravel(), area.ravel(), count)[:count]
+            for case, area in zip(labels, areas, strict=True)
+        ]
+    )
+
+
+def _whole_area(fields: Fields, weights: Weights) -> np.ndarray:
+    return np.full(fields.shape[:-1], fields.shape[-1], float) @ weights
 
 
 def _total(fields: np.ndarray, weights: Weights) -> np.ndarray:
@@ -91,18 +167,3 @@ def _correlation(a: Fields, b: Fields, weights: Weights) -> np.ndarray:
         both = _dot(a, b, weights)
     with np.errstate(invalid="ignore", divide="ignore"):
         return both / np.sqrt(_dot(a, a, weights) * _dot(b, b, weights))
-
-
-def _fair_crps(errors: Members) -> Fields:
-    """E|X - y| - E|X - X'| / 2, with X and X' different members (Zamo and Naveau, 2018)."""
-    n = len(errors)
-    if n <= FEW_MEMBERS:
-        apart = np.zeros_like(errors[0])
-        for a, b in combinations(errors, 2):
-            apart += np.abs(a - b)
-    else:
-        # Once sorted, member i exceeds i others and trails n - 1 - i, so no pairs are formed.
-        ordered = np.moveaxis(errors, 0, -1).copy()
-        ordered.sort()
-        apart = ordered @ (2 * np.arange(n, dtype=errors.dtype) - (n - 1))
-    return np.abs(errors).mean(0) - apart / (n * (n - 1))

@@ -1,5 +1,6 @@
 """Scores as rows: a tidy CSV for programs, and a short table for people."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from graphcast_lite.products.site_table import as_text
+from graphcast_lite.verification.metrics import DIMENSIONAL
+from graphcast_lite.verification.results import COMPARISONS, PER_START
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.times import HOUR, format_duration
 
@@ -22,14 +26,31 @@ HEADLINE: tuple[Field, ...] = (
     ("2m_temperature", None),
     ("specific_humidity", 700),
     ("total_precipitation_6hr", None),
+    ("10m_wind_speed", None),
+    ("wind_speed", 850),
     ("u_component_of_wind", 850),
 )
+# The metrics in the short table, and whether it has them for every source.
+PRINTED = {"rmse": True, "acc": False, "crps": True, "spread_skill": False}
+PRINTED |= {"brier": True, "frequency_bias": False, "ets": True}
 CUSTOMARY_LEADS = np.array([6, 12, 24, 48, 72, 120, 168, 240]) * HOUR
 COLUMNS = ["variable", "level", "region", "source", "lead_hours", "metric"]
-COLUMNS += ["value", "units", "starts", "in_training"]
+COLUMNS += ["value", "units", "starts", "in_training", "coverage", *COMPARISONS]
+
+
+def over_all_starts(scores: xr.Dataset) -> xr.Dataset:
+    """Without the scores of single starts."""
+    return scores.drop_dims("time", errors="ignore")
+
+
+def split_thresholds(scores: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """The scores of variables, and those of thresholds."""
+    names = [name for name, field in scores.items() if "threshold_of" in field.attrs]
+    return scores.drop_vars(names), scores[names]
 
 
 def all_fields(scores: xr.Dataset) -> list[Field]:
+    """Every variable on each of its levels."""
     return [
         (str(name), level)
         for name, field in scores.items()
@@ -50,24 +71,30 @@ def headline_fields(scores: xr.Dataset, most: int) -> list[Field]:
 
 
 def pick(data: xr.Dataset, field: Field) -> xr.DataArray:
+    """One variable on one level."""
     name, level = field
     return data[name] if level is None else data[name].sel(level=level, method="nearest")
 
 
 def by_region(scores: xr.Dataset) -> dict[str, xr.Dataset]:
+    """The scores of each region, by its name."""
     if "region" in scores.dims:
         return {str(name): scores.sel(region=name) for name in scores.region.values}
     return {str(scores.region.item()): scores}
 
 
-def chosen_leads(scores: xr.Dataset, most: int) -> np.ndarray:
-    """The places of at most `most` scored leads, the last among them."""
+def scored_leads(scores: xr.Dataset) -> np.ndarray:
+    """Whether anything was scored, for each lead."""
     starts = scores.sel(metric="starts", source="forecast")
-    scored = sum(field.sum(set(field.dims) - {LEAD}) for field in starts.values())
+    return np.any([field.any(set(field.dims) - {LEAD}) for field in starts.values()], 0)
+
+
+def chosen_leads(leads: np.ndarray, scored: np.ndarray, most: int) -> np.ndarray:
+    """The places of at most `most` of the leads that are `scored`, the last among them."""
     places = np.flatnonzero(scored)
     if len(places) <= most:
         return places
-    leads = scores[LEAD].values[places]
+    leads = leads[places]
     ends = np.isin(leads, leads[[0, -1]])
     daily = places[ends | (leads % (24 * HOUR) == 0 * HOUR)]
     customary = places[ends | np.isin(leads, CUSTOMARY_LEADS)]
@@ -75,34 +102,54 @@ def chosen_leads(scores: xr.Dataset, most: int) -> np.ndarray:
     return places[np.linspace(0, len(places) - 1, min(most, len(places))).round().astype(int)]
 
 
-def tidy(scores: xr.Dataset) -> pd.DataFrame:
-    """One row for each score that exists."""
-    parts = []
+def tidy(scores: xr.Dataset) -> Iterator[pd.DataFrame]:
+    """For each region and variable, one row for each score that exists."""
+    columns = COLUMNS + ["start"] * ("time" in scores.dims)
+    beside = ("starts", "coverage")
+    metrics = [m for m in scores.metric.values if m not in beside and "_difference" not in m]
     for region, regional in by_region(scores).items():
         for name, field in regional.items():
-            values = field.drop_sel(metric="starts").transpose(..., "source", "metric", LEAD)
-            starts = field.sel(metric="starts", drop=True).astype(int)
-            part = values.assign_coords(starts=starts).to_dataframe("value").reset_index()
-            ratio = part.metric.isin(["acc", "spread_skill"])
-            part["units"] = np.where(ratio, "1", field.attrs.get("units", ""))
-            parts.append(part.assign(variable=name, region=region, lead_hours=part[LEAD] / HOUR))
-    return pd.concat(parts, ignore_index=True).dropna(subset="value").reindex(columns=COLUMNS)
+            values = field.sel(metric=metrics).transpose(..., "source", "metric", LEAD)
+            extras = {metric: field.sel(metric=metric, drop=True) for metric in beside}
+            for kind in COMPARISONS:
+                compared = field.reindex(metric=[f"{metric}_{kind}" for metric in metrics])
+                extras[kind] = compared.assign_coords(metric=metrics)
+            rows = values.assign_coords(extras).to_dataframe("value").dropna(subset="value")
+            rows = rows.reset_index()
+            units, variable = as_text([field.attrs.get("units", ""), str(name)])
+            if "time" in field.dims:
+                rows["start"] = np.datetime_as_string(rows["time"].to_numpy(), "m")
+                variable, rows["in_training"] = variable.removesuffix(PER_START), None
+            yield rows.assign(
+                variable=variable,
+                region=as_text([region])[0],
+                source=as_text(rows.source),
+                lead_hours=rows[LEAD] / HOUR,
+                units=np.where(rows.metric.isin(DIMENSIONAL), units, "1"),
+                starts=rows.starts.astype(int),
+            ).reindex(columns=columns)
 
 
 def write_csv(scores: xr.Dataset, path: Path) -> None:
-    rows = tidy(scores)
-    for column in ("variable", "units", "region"):
-        # A spreadsheet would run such a cell as a formula; after an apostrophe it is text.
-        rows[column] = rows[column].str.replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True)
-    rows.to_csv(path, index=False, float_format="%.9g")
+    """Write the `tidy` rows."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for rows in tidy(scores):
+            rows.to_csv(file, header=not file.tell(), index=False, float_format="%.9g")
 
 
 def summary(scores: xr.Dataset) -> list[Table]:
-    """The main scores of the main fields, as one table for each region."""
-    rows = [("rmse", str(source)) for source in scores.source.values] + [("acc", "forecast")]
-    rows += [(metric, "forecast") for metric in ("crps", "spread_skill") if metric in scores.metric]
-    scores = scores.isel({LEAD: chosen_leads(scores, 8)})
-    tables = []
+    """The main scores of the main fields and thresholds, as one table for each region."""
+    scores = over_all_starts(scores)
+    scores = scores.isel({LEAD: chosen_leads(scores[LEAD].values, scored_leads(scores), 8)})
+    variables, thresholds = split_thresholds(scores)
+    fields = headline_fields(variables, 8) + headline_fields(thresholds, 8)
+    rows = [
+        (metric, str(source))
+        for metric in PRINTED
+        if metric in scores.metric
+        for source in (scores.source.values if PRINTED[metric] else ["forecast"])
+    ]
+    seen, tables = scores.in_training.any("source").values, []
     for region, regional in by_region(scores).items():
         table = Table(
             "" if region == "all" else region,
@@ -110,26 +157,30 @@ def summary(scores: xr.Dataset) -> list[Table]:
             show_edge=False,
             pad_edge=False,
             collapse_padding=True,
-            caption="* includes dates the model was trained on"
-            if scores.in_training.any()
-            else None,
+            caption="* includes dates that a model was trained on" if seen.any() else None,
             caption_justify="left",
         )
-        for lead, seen in zip(scores[LEAD].values, scores.in_training.values, strict=True):
-            table.add_column(format_duration(lead) + "*" * bool(seen), justify="right")
-        for name, level in headline_fields(scores, 8):
+        for lead, marked in zip(scores[LEAD].values, seen, strict=True):
+            table.add_column(lead_label(scores, lead) + "*" * bool(marked), justify="right")
+        for name, level in fields:
             field = pick(regional, (name, level))
             table.add_row(Text(label((name, level), field.attrs.get("units")), "bold"))
             for metric, source in rows:
                 values = field.sel(metric=metric, source=source).values
                 if not np.isnan(values).all():
                     text = f"  {metric}" + ("" if source == "forecast" else f" of {source}")
-                    table.add_row(text, *map(number, values))
+                    table.add_row(Text(text), *map(number, values))
         tables.append(table)
     return tables
 
 
+def lead_label(scores: xr.Dataset, lead: np.timedelta64) -> str:
+    """`48h`, or `day 2` for daily values."""
+    return f"day {lead // (24 * HOUR)}" if "timezone" in scores.attrs else format_duration(lead)
+
+
 def label(field: Field, units: str | None = None) -> str:
+    """Such as `temperature 850 hPa (K)`."""
     name, level = field
     return name + ("" if level is None else f" {level:g} hPa") + (f" ({units})" if units else "")
 

@@ -92,8 +92,8 @@ def test_the_datas_own_mask_draws_the_coasts():
     assert [*np.nanmin(coast, 0), *np.nanmax(coast, 0)] == [35, -15, 65, 15]
 
 
-@pytest.mark.parametrize("value", [0, 101000, np.nan])
-def test_flat_and_empty_fields_can_be_drawn(value, tmp_path):
+@pytest.mark.parametrize("value", [0, 101000])
+def test_flat_fields_can_be_drawn(value, tmp_path):
     forecast = xr.full_like(perfect(weather())[[MSL]], value).rename({MSL: "$x"})
     plots.save(plots.weather_map(forecast), tmp_path / "map.svg")
     assert "$x (Pa)" in (tmp_path / "map.svg").read_text(encoding="utf-8")

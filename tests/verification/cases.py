@@ -1,11 +1,14 @@
 """Small weather and forecasts whose scores are known."""
 
+from html.parser import HTMLParser
+
 import numpy as np
 import xarray as xr
 
 from graphcast_lite.weather.forecasts import LEAD
 
 MSL = "mean_sea_level_pressure"
+U10, V10, RAIN = "10m_u_component_of_wind", "10m_v_component_of_wind", "total_precipitation_6hr"
 STEP = np.timedelta64(6, "h").astype("timedelta64[ns]")
 FIRST = np.datetime64("2022-01-01T00", "ns")
 POLES = np.linspace(-90, 90, 19)
@@ -29,6 +32,30 @@ def weather(frames=16, latitude=POLES, columns=36, seed=0):
             "longitude": np.arange(columns) * 360 / columns,
         },
     ).astype(np.float32)
+
+
+def winds(frames=16, seed=0):
+    """Pressure and the wind at 10 m."""
+    pressure = weather(frames, seed=seed)[MSL]
+    u, v = np.random.default_rng(seed).normal(0, 5, (2, *pressure.shape)).astype(np.float32)
+    fields = {name: (pressure.dims, x, {"units": "m s-1"}) for name, x in ((U10, u), (V10, v))}
+    return pressure.to_dataset().assign(fields)
+
+
+def rain(frames=16, seed=0):
+    """Dry half of the time."""
+    pressure = weather(frames)[MSL]
+    amounts = np.random.default_rng(seed).normal(0, 0.004, pressure.shape).clip(0)
+    return (
+        pressure.copy(data=amounts.astype(np.float32)).assign_attrs(units="m").to_dataset(name=RAIN)
+    )
+
+
+def with_past(truth, frames=20):
+    """With enough earlier weather for a climatology."""
+    past = weather(frames, truth.latitude.values, truth.sizes["longitude"], seed=9)[list(truth)]
+    past = past.assign_coords(time=truth.time.values[0] + STEP * np.arange(-frames, 0))
+    return xr.concat([past, truth], "time")
 
 
 def perfect(truth, starts=slice(6, 11), leads=3):
@@ -67,3 +94,21 @@ def cell_areas(data):
 
 def curve(scores, metric="rmse", source="forecast", name=MSL):
     return scores[name].sel(metric=metric, source=source).values
+
+
+class Page(HTMLParser):
+    """A report's tags and text."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def all(self, wanted):
+        return [attributes for tag, attributes in self.tags if tag == wanted]

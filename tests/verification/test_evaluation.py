@@ -1,6 +1,6 @@
 import base64
 import csv
-from html.parser import HTMLParser
+import errno
 
 import numpy as np
 import pandas as pd
@@ -8,23 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import graphcast_lite as gl
-from tests.verification.cases import MSL, curve, noisy, perfect, shifted, weather
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def all(self, wanted):
-        return [attributes for tag, attributes in self.tags if tag == wanted]
+from tests.verification.cases import MSL, Page, curve, noisy, perfect, shifted, weather
 
 
 @pytest.fixture
@@ -73,7 +57,8 @@ def test_the_report_stands_alone_and_compares_two_forecasts(tmp_path):
     gl.evaluate(forecast, truth, baseline=other, report=tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     assert page.text.count("30.0-25%") == 3
-    assert [cell["class"] for cell in page.all("td")] == ["better4"] * 3
+    assert [cell["class"] for cell in page.all("td")] == [""] * 3
+    assert "takes at least 10 starts" in page.text
     links = [tag[key] for _, tag in page.tags for key in ("src", "href") if key in tag]
     assert all(link.startswith("data:") for link in links)
     images = [base64.b64decode(image["src"].split(",")[1]) for image in page.all("img")]
@@ -87,7 +72,11 @@ def test_the_report_of_a_regional_ensemble_with_one_step_and_no_references(tmp_p
     gl.evaluate(forecast, truth.isel(time=[7]), report=tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     assert "CRPS" in page.text
-    assert len(page.all("img")) == 2
+    assert [image["alt"].split()[0] for image in page.all("img")] == [
+        "Scores",
+        "Calibration",
+        "Maps",
+    ]
 
 
 def test_names_stay_text(tmp_path):
@@ -96,7 +85,9 @@ def test_names_stay_text(tmp_path):
     truth = field.to_dataset().assign(dict.fromkeys(names, field)).drop_vars(MSL)
     forecast = noisy(truth).assign_attrs(model="<script>alert(1)</script>")
     written = {"output": tmp_path / "scores.csv", "report": tmp_path / "report.html"}
-    scores = gl.evaluate(forecast, truth, **written)
+    scores = gl.evaluate(
+        forecast, truth, climatology=truth.mean("time", keep_attrs=True), **written
+    )
 
     page = Page(written["report"])
     assert not {"b", "i", "script"} & {tag for tag, _ in page.tags}
@@ -109,13 +100,13 @@ def test_names_stay_text(tmp_path):
 
 
 def test_a_failed_write_keeps_the_old_scores(tmp_path, monkeypatch):
-    def fill_the_disk(rows, path, **options):
-        path.write_text("half")
-        raise OSError("No space left on device")
+    def fill_the_disk(rows, file, **options):
+        file.write("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     truth, path = weather(), tmp_path / "scores.csv"
     path.write_text("old")
     monkeypatch.setattr(pd.DataFrame, "to_csv", fill_the_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(gl.GraphCastError, match=r"scores\.csv"):
         gl.evaluate(perfect(truth), truth, output=path, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

@@ -71,7 +71,7 @@ def test_the_command_writes_the_gradient_and_its_map(command, result, parity, tm
         ({"levels": None}, "one level"),
         ({"region": "1,2,1,2"}, "no grid point"),
         ({"lead": "7h"}, "whole number"),
-        ({"lead": "1000d"}, "Shorten --lead"),
+        ({"lead": "1000d"}, "Shorten lead="),
     ],
 )
 def test_mistakes(parity_model, parity_weather, mistake, message):

@@ -5,7 +5,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphcast_lite as gl
 from graphcast_lite.weather.forecasts import LEAD
-from tests.verification.cases import MSL, NO_POLES, STEP, curve, noisy, perfect, shifted, weather
+from tests.verification.cases import (
+    MSL,
+    NO_POLES,
+    STEP,
+    U10,
+    V10,
+    curve,
+    noisy,
+    perfect,
+    shifted,
+    weather,
+    winds,
+)
 
 
 def split(data):
@@ -29,11 +41,21 @@ def test_order_and_names_do_not_matter():
         xr.testing.assert_allclose(gl.evaluate(*pair), expected, rtol=1e-6)
 
 
-def test_the_finer_side_is_regridded_conservatively():
+@pytest.mark.parametrize("degrees", [10, 12])
+def test_finer_data_comes_to_a_grid_as_it_does_for_training(degrees, tmp_path):
+    fine = weather(latitude=np.linspace(-90, 90, 37), columns=72)
+    coarse = gl.open_weather(gl.prepare(fine, tmp_path / "coarse.zarr", resolution=degrees)).load()
+    for forecast, truth in ((coarse, fine), (fine, coarse)):
+        scores = gl.evaluate(perfect(forecast), truth)
+        assert_array_equal(curve(scores), 0)
+    assert "If the truth holds area means, set regrid=" in scores.attrs["notes"]
+
+
+def test_the_finer_side_can_be_regridded_conservatively():
     truth = weather(latitude=NO_POLES)
     forecast = shifted(perfect(truth), 2)
     for role, pair in (("truth", (forecast, split(truth))), ("forecast", (split(forecast), truth))):
-        scores = gl.evaluate(*pair)
+        scores = gl.evaluate(*pair, regrid="conservative")
         assert_allclose(curve(scores, name="temperature"), 2, rtol=1e-4)
         assert (
             f"Regridded the {role} conservatively to the grid: global, 18 x 36"
@@ -44,7 +66,7 @@ def test_the_finer_side_is_regridded_conservatively():
 def test_cells_that_a_regional_truth_half_covers_are_left_out():
     truth = weather(latitude=NO_POLES)
     regional = split(truth).sel(latitude=slice(15, 60), longitude=slice(100, 200))
-    scores = gl.evaluate(shifted(perfect(truth), 2), regional)
+    scores = gl.evaluate(shifted(perfect(truth), 2), regional, regrid="conservative")
     assert_allclose(curve(scores, name="temperature"), 2, rtol=1e-4)
     assert "latitude 25 to 55, longitude 110 to 190" in scores.attrs["notes"]
 
@@ -120,6 +142,25 @@ def test_daily_means_are_no_truth_for_instants():
     scores = gl.evaluate(forecast, truth)
     assert list(scores) == ["temperature"]
     assert "a mean over time" in scores.attrs["notes"]
+
+
+def test_nor_are_their_winds_for_a_speed():
+    truth = winds()
+    forecast = perfect(truth)
+    for name in (U10, V10):
+        truth[name].attrs["cell_methods"] = "time: mean"
+    assert list(gl.evaluate(forecast, truth)) == [MSL]
+
+
+def test_any_variable_is_converted_to_the_forecasts_units():
+    truth = weather().rename({MSL: "ozone"})
+    forecast = shifted(perfect(truth), 2)
+    truth["ozone"] = (truth.ozone.astype(float) / 100).assign_attrs(units="hPa")
+    scores = gl.evaluate(forecast, truth)
+    assert_allclose(curve(scores, name="ozone"), 2, rtol=1e-3)
+    assert scores.ozone.units == "Pa"
+    truth.ozone.attrs = {}
+    assert 'assume="ozone.units=Pa"' in gl.evaluate(forecast, truth).attrs["notes"]
 
 
 def test_unknown_units_are_never_mixed():

@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphcast_lite as gl
-from graphcast_lite.verification import frames, scoring
+from graphcast_lite.verification import batches, frames
 from graphcast_lite.weather.forecasts import LEAD
 from tests.verification.cases import (
     MSL,
@@ -21,6 +21,7 @@ from tests.verification.cases import (
     perfect,
     shifted,
     weather,
+    with_past,
 )
 
 OVER = ["time", "latitude", "longitude"]
@@ -43,12 +44,12 @@ def test_an_error_of_two_everywhere(latitude):
 def test_scores_agree_with_an_independent_library(name):
     truth = weather()
     forecast = noisy(truth)
-    ours = gl.evaluate(forecast, truth)[name]
-    observed, past = perfect(truth)[name].astype(float), truth[name].astype(float)
+    ours = gl.evaluate(forecast, with_past(truth))[name]
+    observed, past = perfect(truth)[name].astype(float), with_past(truth)[name].astype(float)
     sources = {
         "forecast": forecast[name].astype(float),
         "persistence": past.sel(time=forecast.time),
-        "climatology": past[:6].mean("time").astype(np.float32),
+        "climatology": past[:26].mean("time").astype(np.float32),
     }
     functions = {"rmse": "rmse", "mae": "mae", "bias": "additive_bias"}
     for source, predicted in sources.items():
@@ -64,13 +65,13 @@ def test_scores_agree_with_an_independent_library(name):
 
 def test_anomaly_correlation_is_uncentred_and_averaged_over_starts():
     truth = weather()
-    forecast, climate = noisy(truth), truth[MSL][:6].astype(float).mean("time")
+    forecast, climate = noisy(truth), with_past(truth)[MSL][:26].astype(float).mean("time")
     a, b = forecast[MSL] - climate, perfect(truth)[MSL] - climate
     ab, aa, bb = (x.weighted(cell_areas(truth)).mean(OVER[1:]) for x in (a * b, a * a, b * b))
     expected = (ab / np.sqrt(aa * bb)).mean("time")
-    assert_allclose(curve(gl.evaluate(forecast, truth), "acc"), expected, rtol=1e-6)
+    assert_allclose(curve(gl.evaluate(forecast, with_past(truth)), "acc"), expected, rtol=1e-6)
     mirrored = (2 * climate - perfect(truth)[MSL]).to_dataset().transpose("time", LEAD, ...)
-    assert_allclose(curve(gl.evaluate(mirrored, truth), "acc"), -1, rtol=1e-6)
+    assert_allclose(curve(gl.evaluate(mirrored, with_past(truth)), "acc"), -1, rtol=1e-6)
 
 
 @pytest.mark.parametrize("members", [2, 7, 25])
@@ -132,10 +133,10 @@ def test_a_box_across_greenwich_scores_like_a_forecast_cut_to_it(box):
 
 @pytest.mark.parametrize("limit", [1, 3000, 30000])
 def test_the_size_of_the_blocks_changes_nothing(monkeypatch, limit):
-    truth = weather().drop_isel(time=9)
+    truth = with_past(weather().drop_isel(time=9))
     forecast = noisy(weather(), members=2)
     whole = gl.evaluate(forecast, truth)
-    for module, name in ((frames, "BLOCK"), (scoring, "BATCH"), (scoring, "COLUMN")):
+    for module, name in ((frames, "BLOCK"), (batches, "BATCH"), (batches, "COLUMN")):
         monkeypatch.setattr(module, name, limit)
     xr.testing.assert_allclose(gl.evaluate(forecast, truth), whole, rtol=1e-6, atol=0)
 
@@ -161,8 +162,21 @@ def test_holes_in_the_truth_are_left_out():
     forecast = shifted(perfect(truth), xr.where(truth.longitude < 90, 1000, 2))
     scores = gl.evaluate(forecast, truth.where(truth.longitude >= 90))
     assert_allclose(curve(scores), 2)
-    assert np.isfinite(scores[MSL].sel(source="persistence")).all()
-    assert scores.attrs["notes"] == ""
+    assert np.isfinite(curve(scores, source="persistence")).all()
+    assert_allclose(curve(scores, "coverage"), 0.75)
+    assert scores.region == "part of global"
+    assert f"{MSL} (75.0%)" in scores.attrs["notes"]
+
+
+def test_a_region_that_the_data_do_not_fill_says_so():
+    truth = weather()
+    forecast = noisy(truth).sel(latitude=slice(0, 60), longitude=slice(100, 200))
+    regions = ["global", "tropics", "10,50,120,180", "0,60,100,200", "-5,65,95,205", "0,60,90,200"]
+    scores = gl.evaluate(forecast, truth, region=regions)
+    partial = [True, True, False, False, False, True]
+    assert list(scores.region) == [
+        "part of " * p + r for p, r in zip(partial, regions, strict=True)
+    ]
 
 
 def test_every_source_faces_the_cases_that_the_forecast_has():
@@ -181,8 +195,20 @@ def test_scores_on_training_dates_are_marked():
     truth = weather()
     forecast = noisy(truth).assign_attrs(training_period="2021-01-01T00:00/2022-01-03T00:00")
     scores = gl.evaluate(forecast, truth)
-    assert_array_equal(scores.in_training, [2, 1, 0])
-    assert "3 of 15 scored steps lie in the model's training period" in scores.attrs["notes"]
+    assert_array_equal(scores.in_training, [[2, 1, 0], [0, 0, 0], [0, 0, 0]])
+    assert "3 of 15 scored steps lie in the training period of the model" in scores.attrs["notes"]
+
+
+@pytest.mark.parametrize(
+    ("period", "counts"),
+    [("1979/2022", [5, 5, 5]), ("1979/2017, 2022-01-03/2022-01-03", [4, 4, 3]), ("ERA5", [0] * 3)],
+)
+def test_each_source_has_its_own_training_period(period, counts):
+    truth = weather()
+    other = noisy(truth, seed=2).assign_attrs(training_period=period)
+    seen = gl.evaluate(noisy(truth), truth, baseline=other).in_training
+    assert_array_equal(seen.sel(source="baseline"), counts)
+    assert not seen.drop_sel(source="baseline").any()
 
 
 @pytest.mark.slow

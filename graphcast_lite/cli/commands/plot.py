@@ -3,15 +3,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from graphcast_lite.cli.options import Levels, Output, Overwrite, Region
+from graphcast_lite.cli.options import Assume, Levels, Output, Overwrite, Region
+from graphcast_lite.cli.product_options import Daily, Timezone
 from graphcast_lite.errors import GraphCastError
 
 # The option that asks for each kind of picture, and the others that go with it.
+SHARED = {"variables", "levels", "start", "lead", "daily", "timezone", "threshold", "assume"}
 TAKES = {
     "mesh": set(),
     "sensitivity": {"variables", "levels", "region"},
-    "point": {"INPUT", "variables", "levels", "start", "lead", "truth"},
-    "INPUT": {"variables", "levels", "region", "start", "lead", "member"},
+    "point": {"INPUT", "truth", *SHARED},
+    "INPUT": {"region", "member", "quantiles", *SHARED},
 }
 
 
@@ -34,6 +36,15 @@ def plot(
     member: Annotated[
         int | None, Option(metavar="N", help="Map this member, not the ensemble's mean.")
     ] = None,
+    daily: Daily = False,
+    timezone: Timezone = None,
+    quantiles: Annotated[
+        str | None, Option(metavar="Q", help="Map this quantile of an ensemble, such as 0.9.")
+    ] = None,
+    threshold: Annotated[
+        list[str] | None,
+        Option(metavar="EVENT", help='Draw the probability of an event such as "t2m>30degC".'),
+    ] = None,
     point: Annotated[
         str | None, Option(metavar="LAT,LON", help="Draw a meteogram for this place.")
     ] = None,
@@ -46,6 +57,7 @@ def plot(
     sensitivity: Annotated[
         str | None, Option(metavar="FILE", help="Map a gradient that `sensitivity` wrote.")
     ] = None,
+    assume: Assume = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a map (.png, .pdf, .svg), an animation (.gif), a meteogram or the multi-mesh."""
@@ -61,6 +73,11 @@ def plot(
         "start": start,
         "lead": lead,
         "member": member,
+        "daily": daily or None,
+        "timezone": timezone,
+        "quantiles": quantiles,
+        "threshold": threshold or None,
+        "assume": assume or None,
         "point": point,
         "truth": truth or None,
         "mesh": mesh,

@@ -25,15 +25,20 @@ def sensitivity(
     ] = None,
     lead: options.Lead = "24h",
     start: options.Start = None,
+    forcing: Annotated[
+        list[str] | None, Option(metavar="INPUT", help="The model's given forcings. Repeatable.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Fixes the noise of a model that has any.")] = 0,
     stats: options.Stats = None,
     precision: options.Precision = "float32",
     memory: options.Memory = None,
     allow_coarse: options.AllowCoarse = False,
+    assume: options.Assume = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Find where a change to the start would change the forecast for a box."""
     from graphcast_lite import load_model, plots, verification
-    from graphcast_lite.weather.writing.paths import atomic_write, check_output, real_path
+    from graphcast_lite.weather.writing.paths import check_output, output_file
 
     if output is None and picture is None:
         raise GraphCastError("Give -o OUT.nc for the gradient, --map MAP.png for a map, or both.")
@@ -42,7 +47,7 @@ def sensitivity(
         if path is not None:
             if path.suffix.lower() not in suffixes:
                 raise GraphCastError(f"Cannot write {path}. Use {', '.join(suffixes)}.")
-            check_output(path, overwrite, [inputs, loaded.files])
+            check_output(path, overwrite, [inputs, forcing or (), loaded.files])
 
     result = verification.sensitivity(
         loaded,
@@ -52,15 +57,18 @@ def sensitivity(
         levels=levels,
         lead=lead,
         start=start,
+        forcing=forcing or None,
+        seed=seed,
         memory=memory,
         allow_coarse=allow_coarse,
+        assume=assume,
     )
     print(
         f"The box's {result.target_variable} is {result.target_value:.6g} {result.target_units}, "
         f"{result.lead} after {result.start}."
     )
     if output is not None:
-        with atomic_write(real_path(output)) as file:
+        with output_file(output, overwrite) as file:
             result.to_netcdf(file, engine="netcdf4")
         print(f"Wrote {output}")
     if picture is not None:
