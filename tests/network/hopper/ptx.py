@@ -31,7 +31,7 @@ INTEGER = {
 def run(ptx, *arrays):
     """Run the kernel on these NumPy arrays, which it changes in place.
 
-    The compiler reorders parameters, so the kernel begins with `// array NUMBER, POINTER;` for each.
+    The compiler reorders parameters, so the kernel labels each with `// array NUMBER, POINTER;`.
     """
     ptx = ptx.replace("// array ", "array.b64 ")
     block = Block(int(re.search(r"\.(?:max|req)ntid (\d+)", ptx)[1]), arrays)

@@ -14,6 +14,7 @@ import jax.experimental.pallas.mosaic_gpu as plgpu
 import jax.numpy as jnp
 from jax import Array, lax
 
+from graphcast_lite.network.execution.activations import EPSILON
 from graphcast_lite.network.execution.hopper import registers
 from graphcast_lite.network.execution.hopper.operands import (
     HALF,
@@ -25,7 +26,6 @@ from graphcast_lite.network.execution.hopper.operands import (
 )
 from graphcast_lite.network.execution.hopper.registers import BF16, PER_ROW, PRODUCT, STRIP, Ref
 from graphcast_lite.network.execution.hopper.weight_ring import WeightRing
-from graphcast_lite.network.mlp import EPSILON
 
 
 class Arrays(NamedTuple):

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, BFloat16
 
+from graphcast_lite.network.execution.activations import EPSILON
 from graphcast_lite.network.execution.hopper.operands import (
     THREAD_ORDER,
     TILE,
@@ -13,7 +14,6 @@ from graphcast_lite.network.execution.hopper.operands import (
     Term,
     Weights,
 )
-from graphcast_lite.network.mlp import EPSILON
 
 BF16, F32 = jnp.bfloat16, jnp.float32
 
