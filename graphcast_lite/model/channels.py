@@ -1,7 +1,7 @@
 """Between named variables and numbered channels."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -24,9 +24,10 @@ class Scales(NamedTuple):
 
 
 def scales(task: Task, statistics: xr.Dataset) -> Scales:
+    """The statistics of each input and output channel of `task`."""
     mean, stddev, _ = _per_channel(task, statistics, task.inputs)
     output_mean, of_value, of_change = _per_channel(task, statistics, task.outputs)
-    output_stddev: Any = np.where(is_increment(task), of_change, of_value)
+    output_stddev: np.ndarray = np.where(is_increment(task), of_change, of_value)
     return Scales(mean, stddev, output_mean, output_stddev)
 
 
@@ -47,6 +48,7 @@ def pack(
     """The frames of weather that is on the task's levels and the model's grid.
 
     A target that the weather lacks, as a start lacks one that is no input, is left at zero.
+    The points in `nan_mask` become NaN.
     """
     grid = [weather.sizes[axis] for axis in GRID]
     frames = np.zeros((weather.sizes["time"], len(task.outputs), *grid), np.float32)
@@ -74,5 +76,6 @@ def unpack(
 
 
 def pack_static(task: Task, fields: xr.Dataset) -> Float[np.ndarray, "static lat lon"]:
+    """The task's static variables in `fields`, stacked."""
     static = [fields.variables[name].transpose(*GRID).values for name in task.static_variables]
     return np.array(static, np.float32).reshape(-1, *(fields.sizes[axis] for axis in GRID))

@@ -47,7 +47,11 @@ class Clock(NamedTuple):
 
 
 def read_clock(times: np.ndarray) -> Float[np.ndarray, "*times 5"]:
-    """The fields of `Clock` for each time, along a last axis. The orbit is ERA5's."""
+    """The fields of `Clock` for each of `times` (datetime64), along a last axis.
+
+    The orbital formulas are those of ECMWF's IFS, which made ERA5 (`fctast.h` in ecLand), with the
+    constants of DeepMind's `solar_radiation.py`.
+    """
     days = (times - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
     since_2000 = (times - np.datetime64("2000-01-01T12:30")) / np.timedelta64(1, "D")
     years = since_2000 / 365.25
@@ -55,12 +59,12 @@ def read_clock(times: np.ndarray) -> Float[np.ndarray, "*times 5"]:
     distance = 1.0001 - 0.0163 * sin(a) + 0.0037 * cos(a)
     ecliptic = 4.8952 + 6.283320 * years - 0.0075 * sin(a) - 0.0326 * cos(a)
     ecliptic += 0.0002 * cos(2 * a) - 0.0003 * sin(2 * a)
-    sundial_lead = 591.8 * sin(2 * s) - 459.4 * sin(m) + 39.5 * sin(m) * cos(2 * s)
-    sundial_lead -= 12.7 * sin(4 * s) + 4.8 * sin(2 * m)
+    equation_of_time = 591.8 * sin(2 * s) - 459.4 * sin(m) + 39.5 * sin(m) * cos(2 * s)
+    equation_of_time -= 12.7 * sin(4 * s) + 4.8 * sin(2 * m)
     clock = Clock(
         year=2 * pi * (days / 365.24219 % 1),
         day=2 * pi * (days % 1),
-        hour_angle=2 * pi * ((since_2000 + sundial_lead / DAY) % 1),
+        hour_angle=2 * pi * ((since_2000 + equation_of_time / DAY) % 1),
         declination=np.arcsin(sin(0.409093) * sin(ecliptic)),
         irradiance=SOLAR_CONSTANT / distance**2,
     )

@@ -4,8 +4,10 @@ A model stores only the name, units and statistics of such a forcing. Its values
 for every forecast, so a model file holds no code.
 """
 
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -17,14 +19,22 @@ from graphcast_lite.model.channels import GRID
 from graphcast_lite.model.forcings import Forcings, read_clock
 from graphcast_lite.model.model_file import Card
 from graphcast_lite.model.task import Task
-from graphcast_lite.weather import open_weather, regrid
+from graphcast_lite.weather import (
+    Assume,
+    canonical_name,
+    open_catalogue,
+    open_weather,
+    regrid,
+)
 from graphcast_lite.weather.checks import list_times, refuse
 from graphcast_lite.weather.grid import Grid
+from graphcast_lite.weather.lazy import in_units
 from graphcast_lite.weather.reading import Input, Inputs, as_list
 
 # Of datetime64 times [times, 1, 1], and latitudes [lat, 1] and longitudes [lon] in degrees.
 ForcingFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], ArrayLike]
-ByName = Mapping[str, ForcingFunction | xr.DataArray | pd.Series]
+Source = ForcingFunction | xr.DataArray
+ByName = Mapping[str, Source | pd.Series]
 ForcingInputs = Inputs | ByName | Iterable[Input | ByName]
 
 HEADLINE = "The model's forcings are incomplete"
@@ -34,9 +44,11 @@ HEADLINE = "The model's forcings are incomplete"
 class ForcingSource:
     """Reads a task's forcings at any times. `open_forcings` makes it."""
 
-    sources: dict[str, ForcingFunction | xr.DataArray]
+    sources: dict[str, Source]
     grid: Grid
     nan_mask: xr.Dataset
+    origin: str  # where each forcing comes from, in words
+    inputs: list[Input]  # the files and arrays that `forcing` named
 
     def covers(self, times: np.ndarray) -> np.ndarray:
         """For each time, whether every forcing has it. Reads no values."""
@@ -64,6 +76,10 @@ class ForcingSource:
             if faulty.any():
                 refuse(HEADLINE, [f"{name} is NaN or infinite at {list_times(times[faulty])}."])
         return Forcings(read_clock(times), given)
+
+    def checksum(self, times: np.ndarray) -> int:
+        """Of the values at `times`. It tells one function from another, which no file can."""
+        return zlib.crc32(b"".join(self.values(name, times).tobytes() for name in self.sources))
 
     def values(self, name: str, times: np.ndarray) -> np.ndarray:
         """One given forcing as float32 `[times, lat or 1, lon or 1]`, unchecked."""
@@ -94,6 +110,7 @@ def open_forcings(
     weather: Inputs,
     nan_mask: xr.Dataset | None = None,
     card: Card | None = None,
+    assume: Assume = None,
 ) -> ForcingSource:
     """Find each of the task's given forcings.
 
@@ -105,51 +122,66 @@ def open_forcings(
         weather: Is searched for those that `forcing` does not have.
         nan_mask: Where a forcing is always missing, as sea temperature is over land.
         card: Has the units to convert data to. A function must return those units.
+        assume: Facts that the files leave open.
     """
     if forcing is not None and not task.given_forcings:
         raise GraphCastError("This model computes all its forcings. Leave --forcing out.")
-    named: dict[str, ForcingFunction | xr.DataArray | pd.Series] = {}
-    files = []
     items = [] if forcing is None else [forcing] if _by_name(forcing) else as_list(forcing)
-    for item in items:
-        if _by_name(item):
-            named |= item
-        else:
-            files.append(item)
-    if unknown := sorted(named.keys() - set(task.given_forcings)):
-        raise GraphCastError(
-            f"The model has no forcing {unknown[0]}. It is given {', '.join(task.given_forcings)}."
-        )
+    files = [item for item in items if not _by_name(item)]
+    found: dict[str, Source] = {}
+    for key, source in chain.from_iterable(item.items() for item in items if _by_name(item)):
+        name = key if key in task.given_forcings else canonical_name(key)
+        if name not in task.given_forcings:
+            known = ", ".join(task.given_forcings)
+            raise GraphCastError(f"The model has no forcing {key}. It is given {known}.")
+        found[name] = _from_python(name, source, assume)
+    origins = {name: "a function" if callable(found[name]) else "an array" for name in found}
+    arrays = [source for source in found.values() if isinstance(source, xr.DataArray)]
     for inputs in (files, as_list(weather)):
-        if inputs and (wanted := set(task.given_forcings) - named.keys()):
-            data = open_weather(inputs)
-            named |= {name: data[name] for name in wanted if name in data}
-    if absent := [name for name in task.given_forcings if name not in named]:
-        refuse(HEADLINE, [f"There is no {name}. Give it with --forcing." for name in absent])
-    sources = {name: _on_grid(name, named[name], grid) for name in task.given_forcings}
-    return ForcingSource(sources, grid, xr.Dataset() if nan_mask is None else nan_mask)
+        if inputs and (wanted := set(task.given_forcings) - found.keys()):
+            catalogue = open_catalogue(inputs, assume)
+            for data in (catalogue.weather(), catalogue.series()):
+                found |= {name: data[name] for name in wanted if name in data}
+                origins |= {name: data.attrs["source"] for name in wanted if name in data}
+    absent = [name for name in task.given_forcings if name not in found]
+    refuse(HEADLINE, [f"There is no {name}. Give it with --forcing." for name in absent])
+
+    for name, source in found.items():
+        if isinstance(source, xr.DataArray):
+            units = (card or Card()).attributes(name).get("units", "")
+            found[name] = _on_grid(name, in_units(source.rename(name), units), grid)
+    origin = ", ".join(f"{name} from {origins[name]}" for name in task.given_forcings)
+    mask = xr.Dataset() if nan_mask is None else nan_mask
+    return ForcingSource(dict(sorted(found.items())), grid, mask, origin, files + arrays)
 
 
 def _by_name(item: object) -> bool:
     return isinstance(item, Mapping) and not isinstance(item, xr.Dataset)
 
 
-def _on_grid(
-    name: str, source: ForcingFunction | xr.DataArray | pd.Series, grid: Grid
-) -> ForcingFunction | xr.DataArray:
+def _from_python(name: str, source: Source | pd.Series, assume: Assume) -> Source:
     if isinstance(source, pd.Series):
-        source = source.rename_axis("time").to_xarray()
-    if not isinstance(source, xr.DataArray):
-        return source
-    if set(source.dims) <= {"time"}:
-        return source
-    field = open_weather(source.rename(name))[name]
-    if extra := set(map(str, field.dims)) - {"time", *GRID}:
+        times = pd.to_datetime(source.index, utc=True).tz_localize(None)
+        source = xr.DataArray(source.to_numpy(float), {"time": times.to_numpy()}, "time")
+    if isinstance(source, xr.DataArray) and set(source.dims) - {"time"}:
+        return next(iter(open_weather(source.rename(name), assume=assume).values()))
+    if not (isinstance(source, xr.DataArray) or callable(source)):
+        raise GraphCastError(
+            f"The forcing {name} is a {type(source).__name__}. Give a DataArray, a pandas Series "
+            "or a function of time, latitude and longitude."
+        )
+    return source
+
+
+def _on_grid(name: str, data: xr.DataArray, grid: Grid) -> xr.DataArray:
+    if extra := set(map(str, data.dims)) - {"time", *GRID}:
         raise GraphCastError(f"The forcing {name} varies along {extra.pop()}. Select one of those.")
-    return regrid(field, *grid, allow_coarse=True)
+    if "time" in data.dims and not data.indexes["time"].is_unique:
+        raise GraphCastError(f"The forcing {name} has a time twice. Keep one value for each.")
+    return regrid(data, *grid, allow_coarse=True) if "latitude" in data.dims else data
 
 
-def _has(source: ForcingFunction | xr.DataArray, times: np.ndarray) -> np.ndarray:
+def _has(source: Source, times: np.ndarray) -> np.ndarray:
     if isinstance(source, xr.DataArray) and "time" in source.dims:
         return np.isin(times, source["time"].values)
     return np.ones(np.shape(times), bool)

@@ -14,14 +14,16 @@ from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.channels import GRID
 from graphcast_lite.model.formats import deepmind
 from graphcast_lite.model.formats.native import MODEL_FILE, read_model
-from graphcast_lite.model.formats.official import OFFICIAL, STATISTICS_FILES, fetch_official
+from graphcast_lite.model.formats.official import CREDIT, OFFICIAL, STATISTICS_FILES, fetch_official
 from graphcast_lite.model.model import Model
-from graphcast_lite.model.model_file import ModelFile
+from graphcast_lite.model.model_file import Card, ModelFile
+from graphcast_lite.network import GraphCast
 from graphcast_lite.weather import open_weather
 from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.regrid import Bilinear
 
-NAMES = ("demo", *OFFICIAL)
+BUNDLED = {"demo": MODEL_FILE, "demo-ensemble": "ensemble.safetensors"}
+NAMES = (*BUNDLED, *OFFICIAL)
 LAST_TRAINING_YEAR = {"graphcast": 2017, "graphcast-small": 2015, "graphcast-operational": 2021}
 
 
@@ -29,10 +31,16 @@ def load_model(
     model: str | Path,
     stats: str | Path | None = None,
     precision: str = "bfloat16",
+    network: type[GraphCast] = GraphCast,
 ) -> Model:
-    """Load a model by name, or from a model file, a run folder or one of DeepMind's `.npz` files.
+    """Load a model.
 
-    `stats` is the folder with the statistics for an `.npz` file; by default, the file's own.
+    Args:
+        model: A name (see `NAMES`), a model file, a run folder, a folder from `export`, or one of
+            DeepMind's `.npz` files.
+        stats: The folder with the statistics for an `.npz` file; by default, the file's own.
+        precision: Of the network's activations: "bfloat16" or "float32".
+        network: The class of a model that was saved after `Model.with_network`.
     """
     path = _model_file(model)
     if path is None and model not in OFFICIAL:
@@ -42,10 +50,15 @@ def load_model(
         )
     if stats is not None and (path is None or not _is_deepminds(path)):
         raise GraphCastError(f"{model} has its own statistics. Leave --stats out.")
+    if network is not GraphCast and (path is None or _is_deepminds(path)):
+        raise GraphCastError(f"{model} is a plain GraphCast. Load it, then use `with_network`.")
     if path is None:
         return Model(**vars(_official(str(model))), precision=precision)
     folder = path.parent if stats is None else Path(stats).expanduser()
-    checkpoint = _read(path, folder)
+    checkpoint = _read(path, folder, network)
+    for name, file in OFFICIAL.items():
+        if path.name == file:  # downloaded by hand
+            checkpoint = replace(checkpoint, card=_official_card(name, checkpoint.card))
     sources = (path, *(folder / name for name in STATISTICS_FILES))
     return Model(**vars(checkpoint), precision=precision, files=sources)
 
@@ -59,8 +72,8 @@ def is_model(name: str | Path) -> bool:
 def _model_file(model: str | Path) -> Path | None:
     path = Path(model).expanduser()
     candidates = [path, path / MODEL_FILE, path / deepmind.CHECKPOINT_FILE]
-    if model == "demo":
-        candidates.append(Path(str(files("graphcast_lite") / "demo" / MODEL_FILE)))
+    if model in BUNDLED:
+        candidates.append(Path(str(files("graphcast_lite") / "demo" / BUNDLED[str(model)])))
     return next((candidate for candidate in candidates if candidate.is_file()), None)
 
 
@@ -68,10 +81,10 @@ def _is_deepminds(path: Path) -> bool:
     return path.suffix == ".npz" or zipfile.is_zipfile(path)
 
 
-def _read(path: Path, stats: Path) -> ModelFile:
+def _read(path: Path, stats: Path, network: type[GraphCast] = GraphCast) -> ModelFile:
     try:
         if not _is_deepminds(path):
-            return read_model(path)
+            return read_model(path, network)
         if not zipfile.is_zipfile(path):
             raise zipfile.BadZipFile("not a whole .npz archive")
         return deepmind.read_checkpoint(path, stats)
@@ -94,11 +107,15 @@ def _official(name: str) -> ModelFile:
     grid = Grid.of(checkpoint.static if checkpoint.static.coords else era5)
     on_grid = Bilinear(Grid.of(era5), grid)
     fields = {name: (GRID, on_grid(era5[name].values)) for name in checkpoint.task.static_variables}
-    card = {
+    static = xr.Dataset(fields, grid._asdict())
+    return replace(checkpoint, static=static, card=_official_card(name, checkpoint.card))
+
+
+def _official_card(name: str, card: Card) -> Card:
+    known = {
         "name": name,
         "description": OFFICIAL[name].removesuffix(".npz"),
-        "license": "CC BY 4.0, Google DeepMind",
+        "license": CREDIT,
         "training_period": f"1979-01-01T00:00/{LAST_TRAINING_YEAR[name]}-12-31T18:00",
     }
-    static = xr.Dataset(fields, grid._asdict())
-    return replace(checkpoint, static=static, card=checkpoint.card.model_copy(update=card))
+    return card.model_copy(update=known)

@@ -1,7 +1,7 @@
 """A model that forecasts."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -13,95 +13,134 @@ import xarray as xr
 from jaxtyping import ArrayLike, Float
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.geometry import build_graph
-from graphcast_lite.geometry.layout import Layout
-from graphcast_lite.model.channels import GRID, pack, pack_static, scales, unpack
+from graphcast_lite.model.channels import GRID, pack, unpack
+from graphcast_lite.model.description import describe
 from graphcast_lite.model.engine import Engine
 from graphcast_lite.model.forcings import Forcings
 from graphcast_lite.model.formats import deepmind
 from graphcast_lite.model.formats.native import write_model
 from graphcast_lite.model.given_forcings import ForcingInputs, open_forcings
-from graphcast_lite.model.model_file import Card, ModelFile, parameter_shapes
+from graphcast_lite.model.members import Members
+from graphcast_lite.model.model_file import Card, ModelFile
 from graphcast_lite.model.rollout import Rollout
+from graphcast_lite.model.runs import Runs
+from graphcast_lite.model.static_inputs import make_static_inputs
 from graphcast_lite.model.step import StaticInputs, Stepper
-from graphcast_lite.network import Architecture, Schedule
-from graphcast_lite.weather import open_weather
+from graphcast_lite.network import GraphCast, Schedule
+from graphcast_lite.products import Request
+from graphcast_lite.products.request import Names, Numbers
+from graphcast_lite.products.sites import SitesLike
+from graphcast_lite.runtime.memory import choose_schedule
+from graphcast_lite.weather import Assume, find_starts, open_weather
 from graphcast_lite.weather.grid import Grid
-from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.reading import Inputs, as_list
-from graphcast_lite.weather.selection import Selection
-from graphcast_lite.weather.starts import find_starts
-from graphcast_lite.weather.times import DurationLike, TimeLike, parse_duration
-from graphcast_lite.weather.writing import check_output
+from graphcast_lite.weather.times import DurationLike, TimeLike, format_time, parse_duration
+from graphcast_lite.weather.writing.paths import claim_output
 
 PRECISIONS = ("bfloat16", "float32")
 MOST_STEPS = 1_000_000
-MOST_MEMBERS = 10_000
 LAST_TIME = np.datetime64("2262-01-01", "ns")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(ModelFile):
-    """Get one from `load_model` or `train`. `precision` is that of the network's activations."""
+    """A trained model. Get one from `load_model` or `train`.
+
+    Attributes:
+        precision: Of the network's activations.
+        files: What it was loaded from, which no output may replace.
+    """
 
     precision: str = "bfloat16"
-    files: tuple[Path, ...] = ()  # what it was loaded from, which no output may replace
-    _engines: dict[jax.Device, tuple[Any, Engine]] = field(default_factory=dict, init=False)
+    files: tuple[Path, ...] = ()
+    _engines: dict[jax.Device, tuple[Hashable, Engine]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
             raise GraphCastError(f"--precision is {' or '.join(PRECISIONS)}, not {self.precision}.")
         super().__post_init__()
 
-    def forecast(self, weather: Any, lead: DurationLike = "10d", **options: Any) -> xr.Dataset:
-        """The whole forecast as one Dataset in memory. Takes the options of `rollout`."""
+    def forecast(self, weather: Inputs, lead: DurationLike = "10d", **options: Any) -> xr.Dataset:
+        """The whole forecast as one Dataset in memory. It takes the arguments of `rollout`."""
         return self.rollout(weather, lead, **options).collect()
 
     def rollout(
         self,
-        weather: Any,
+        weather: Inputs,
         lead: DurationLike = "10d",
         *,
         start: TimeLike | None = None,
         end: TimeLike | None = None,
         every: DurationLike | None = None,
-        variables: Any = None,
-        levels: Any = None,
-        region: Any = None,
+        max_age: DurationLike | None = None,
+        forcing: ForcingInputs | None = None,
         members: int | None = None,
+        perturb: float | None = None,
         seed: int = 0,
+        variables: Names | None = None,
+        levels: Numbers | None = None,
+        region: Numbers | None = None,
+        sites: SitesLike | None = None,
+        daily: bool = False,
+        timezone: str | None = None,
+        summary: bool = False,
+        quantiles: Numbers | None = None,
+        threshold: Names | None = None,
         memory: str | int | None = None,
         clip: bool = True,
         allow_coarse: bool = False,
+        assume: Assume = None,
     ) -> Rollout:
         """Forecast one step at a time, in memory that does not grow with the lead.
 
-        `weather` is anything that `open_weather` takes. `start` is the latest input frame, by
-        default the last possible one; `end` and `every` make it a range. `variables`, `levels`
-        and `region` cut the output. `members` perturbs the start that many times less one, fixed
-        by `seed`. `memory` caps the device memory used. `clip=False` keeps negative rain.
+        Args:
+            weather: Anything that `open_weather` takes.
+            lead: How far ahead, a whole number of the model's steps.
+            start: The time of the latest input frame; by default, the latest possible.
+            end, every: Make a range of starts. Those that the data cannot give are skipped.
+            max_age: Refuse if the latest start is longer ago than this.
+            forcing: The model's given forcings: anything that `open_weather` takes, or a dict from
+                names to DataArrays, Series or functions `(time, latitude, longitude)`. Those that
+                it lacks are taken from `weather`.
+            members: The size of an ensemble, from a model with noise.
+            perturb: Perturb the start of each member but 0, by so many typical one-step changes.
+            seed: Fixes the noise and the perturbations.
+            variables, levels, region: Keep only these. Variables may be derived ones.
+            sites: Keep only these places: a CSV file or table of name, latitude and longitude.
+            daily, timezone: Give values over whole days, in this time zone or else in UTC.
+            summary, quantiles, threshold: Give statistics of the members in their place.
+            memory: The device memory to stay within, such as "8GB".
+            clip: Set negative precipitation and humidity to 0.
+            allow_coarse: Accept weather over twice as coarse as the model's grid.
+            assume: Facts that the files leave open, such as "tp.window=6h".
+
+        Returns:
+            An iterator of Datasets, which can also `collect` or `write` them all.
         """
         leads = self.leads(lead)
-        selection = Selection.parse(variables, levels, region)
-        members = None if members is None else _whole_number("--members", members, 1, MOST_MEMBERS)
-        seed = _whole_number("--seed", seed, 0, 2**63)
-        weather = as_list(weather)
-        starts = find_starts(weather, self.needs, start, end, every, allow_coarse)
+        request = Request.parse(
+            variables, levels, region, sites, daily, timezone, summary, quantiles, threshold
+        )
+        ensemble = Members.parse(members, seed, perturb, self.architecture.noise > 0)
+        oldest = None if max_age is None else np.datetime64("now") - parse_duration(max_age)
+        inputs = as_list(weather)
+        starts = find_starts(inputs, self.needs, start, end, every, allow_coarse, assume)
         if starts.times[-1] > LAST_TIME - leads[-1]:
             raise GraphCastError(f"A lead of {lead} runs past 2262, the last year that xarray has.")
-        if members is not None and starts.members is not None:
-            raise GraphCastError("The input has members of its own. Leave --members out.")
-        return Rollout(
-            self,
-            weather,
-            starts,
-            leads,
-            selection,
-            members=members,
-            seed=seed,
-            clip=clip,
-            memory=memory,
+        grid = Grid(starts.latitude, starts.longitude)
+        source = open_forcings(self.task, grid, forcing, inputs, self.nan_mask, self.card, assume)
+        job, ensemble = (
+            self.stepper(Schedule()).job(prod(grid.shape)),
+            ensemble.for_input(starts.members),
         )
+        runs = Runs(self, self.engine, job, memory, starts, leads, ensemble, source)
+        runs.check_forcings()
+        if oldest is not None and starts.times[-1] < oldest:
+            raise GraphCastError(
+                f"The start, {format_time(starts.times[-1])} UTC, is older than "
+                f"--max-age {max_age} allows. Check that the input is up to date."
+            )
+        return Rollout(runs, request, clip, [inputs, source.inputs, self.files])
 
     def leads(self, lead: DurationLike) -> np.ndarray:
         """The lead time of every step up to `lead`."""
@@ -113,67 +152,20 @@ class Model(ModelFile):
             )
         return self.task.step * np.arange(1, steps + 1)
 
-    @property
-    def needs(self) -> Needs:
-        """What the input of a forecast must hold."""
-        task = self.task
-        changing = [name for name in task.input_variables if name in task.target_variables]
-        latitude, longitude = (
-            self.static[axis].values if axis in self.static.coords else None for axis in GRID
-        )
-        return Needs(
-            upper_air=tuple(name for name in changing if name in task.upper_air_variables),
-            surface=tuple(name for name in changing if name not in task.upper_air_variables),
-            static=tuple(name for name in task.static_variables if name not in self.static),
-            levels=task.levels,
-            time_step=task.step,
-            frames=task.frames,
-            latitude=latitude,
-            longitude=longitude,
-            start_hours=self.card.start_hours,
-            masked=tuple(map(str, self.nan_mask)),
-            absent=frozenset(
-                (name, level)
-                for name in task.upper_air_variables
-                if name in self.nan_mask
-                for level, holes in zip(task.levels, self.nan_mask[name].values, strict=True)
-                if holes.all()
-            ),
-        )
-
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write the model as one file, by convention `NAME.safetensors`."""
+        """Write the model to `path`, such as `NAME.safetensors`. `overwrite` replaces a file."""
         if Path(path).suffix == ".npz":
             raise GraphCastError("End the name in .safetensors. For DeepMind's .npz, use `export`.")
-        check_output(path, overwrite)
-        write_model(self, Path(path).expanduser())
+        with claim_output(path, overwrite) as target:
+            write_model(self, target)
 
     def export(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Write DeepMind's checkpoint and statistics files into `folder`."""
+        """Write DeepMind's checkpoint and statistics files into `folder`. `overwrite` replaces."""
         deepmind.export(self, Path(folder).expanduser(), overwrite, self.files)
 
     def describe(self) -> str:
-        """A few lines on what the model is."""
-        task, card = self.task, self.card
-        weights = sum(map(prod, parameter_shapes(task, self.architecture).values()))
-        grid = " x ".join(str(self.static.sizes[axis]) for axis in GRID if axis in self.static.dims)
-        sizes = self.architecture.model_dump(include={"mesh_size", "latent_size", "gnn_msg_steps"})
-        settings = (sizes | self.architecture.model_dump(exclude_defaults=True)).items()
-        lines = {
-            "Model": card.name,
-            "About": card.description,
-            "Licence": card.license,
-            "Trained on": card.training_period,
-            "Weights": f"{weights:,}",
-            "Network": ", ".join(f"{name} {value}" for name, value in settings),
-            "Grid": grid or "any global grid",
-            "Steps": f"{task.time_step}, from {task.frames} frame{'s' * (task.frames > 1)}",
-            "Levels": ", ".join(f"{level:g}" for level in task.levels),
-            "Reads": ", ".join((*self.needs.surface, *self.needs.upper_air, *self.needs.static)),
-            "Carries": ", ".join(map(str, self.static)),
-            "Predicts": ", ".join(task.target_variables),
-        }
-        return "\n".join(f"{label + ':':12}{text}" for label, text in lines.items() if text)
+        """A few lines on the model's origin, sizes, inputs and outputs."""
+        return describe(self)
 
     def __repr__(self) -> str:
         return self.describe()
@@ -182,10 +174,19 @@ class Model(ModelFile):
         """The step and the rollout as pure functions, for `jax.jit`, `jax.grad` and `jax.vmap`.
 
         Args:
-            schedule: How the work is cut up to save memory. By default it is not.
+            schedule: How the work is cut up. By default, the fastest way to take the gradient of
+                one step on this machine or, if that does not fit, a way that only forecasts.
         """
         masked = tuple(map(str, self.nan_mask))
-        return Stepper(self.task, self.architecture, self.precision, schedule or Schedule(), masked)
+        parts = self.task, self.architecture, self.precision
+        stepper = Stepper(*parts, schedule or Schedule(), masked, self.network)
+        if schedule is not None:
+            return stepper
+        nodes, device = prod(self.static.sizes.values()), jax.local_devices()[0]
+        try:
+            return replace(stepper, schedule=choose_schedule(stepper.job(nodes, steps=1), device))
+        except GraphCastError:
+            return replace(stepper, schedule=choose_schedule(stepper.job(nodes), device))
 
     def to_arrays(
         self, weather: Inputs, steps: int = 0, forcing: ForcingInputs | None = None
@@ -247,6 +248,19 @@ class Model(ModelFile):
         changed = Card(**self.card.model_dump() | card)
         return replace(self, params=jax.device_get(params), card=changed)
 
+    def with_network(self, network: type[GraphCast], seed: int = 0) -> "Model":
+        """The same model with a subclass of `GraphCast` for its network, ready to be trained.
+
+        It keeps the weights that fit by name and shape. The others are random, fixed by `seed`.
+        """
+
+        def kept(module: str, name: str, new: ArrayLike) -> ArrayLike:
+            old = self.params.get(module, {}).get(name)
+            return old if old is not None and old.shape == np.shape(new) else np.asarray(new)
+
+        random = Stepper(self.task, self.architecture, network=network).init(jax.random.key(seed))
+        return replace(self, params=hk.data_structures.map(kept, random), network=network)
+
     def static_inputs(
         self, schedule: Schedule | None = None, weather: xr.Dataset | None = None
     ) -> StaticInputs:
@@ -256,54 +270,17 @@ class Model(ModelFile):
             schedule: The same as the stepper's.
             weather: Gives any grid or static field that the model does not carry.
         """
-        schedule = schedule or Schedule()
         fields = self.static if weather is None else self.with_own_static(weather)
-        latitude, longitude = (fields[axis].values for axis in GRID)
-        return StaticInputs(
-            _layout(self.architecture, schedule, self.precision, tuple(latitude), tuple(longitude)),
-            scales(self.task, self.statistics),
-            pack_static(self.task, fields),
-            latitude.astype(np.float32),
-            longitude.astype(np.float32),
-        )
-
-    def with_own_static(self, weather: xr.Dataset) -> xr.Dataset:
-        """The model was trained on the static fields that it carries, so those win."""
-        return weather.assign(self.static.data_vars.variables)
+        return make_static_inputs(self, self.stepper(schedule), fields)
 
     def engine(self, schedule: Schedule, weather: xr.Dataset, device: jax.Device) -> Engine:
         """The model on a device, where it stays for the next forecast on the same grid."""
         key = schedule, *(weather[axis].values.tobytes() for axis in GRID)
         if self._engines.get(device, [None])[0] != key:
             self._engines.pop(device, None)  # make room first
-            world = self.static_inputs(schedule, weather)
+            static_inputs = self.static_inputs(schedule, weather)
             self._engines[device] = (
                 key,
-                Engine.start(self.stepper(schedule), self.params, world, device),
+                Engine.start(self.stepper(schedule), self.params, static_inputs, device),
             )
         return self._engines[device][1]
-
-
-def _whole_number(option: str, value: int | str, least: int, most: int) -> int:
-    if not (str(value).isdecimal() and least <= int(value) <= most):
-        raise GraphCastError(f"{option} is a whole number from {least} to {most:,}, not {value}.")
-    return int(value)
-
-
-@lru_cache(maxsize=2)
-def _layout(
-    architecture: Architecture,
-    schedule: Schedule,
-    precision: str,
-    latitude: tuple[float, ...],
-    longitude: tuple[float, ...],
-) -> Layout:
-    graph = build_graph(
-        np.array(latitude),
-        np.array(longitude),
-        architecture.mesh_size,
-        architecture.radius_query_fraction_edge_length,
-        architecture.mesh2grid_edge_normalization_factor,
-        architecture.mesh_levels,
-    )
-    return schedule.lay_out(graph, precision)

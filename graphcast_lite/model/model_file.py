@@ -1,26 +1,24 @@
 """Everything that a trained model consists of."""
 
 from dataclasses import dataclass, field
-from functools import cache
 
 import haiku as hk
-import jax
 import numpy as np
 import xarray as xr
 from pydantic import BaseModel, ConfigDict
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model.channels import STATISTICS
-from graphcast_lite.model.step import Stepper
+from graphcast_lite.model.channels import GRID, STATISTICS
+from graphcast_lite.model.step import parameter_shapes
 from graphcast_lite.model.task import Task
-from graphcast_lite.network import Architecture
-from graphcast_lite.weather import cf_attributes
+from graphcast_lite.network import Architecture, GraphCast
+from graphcast_lite.weather import Facts, Needs, cf_attributes
 
 LARGEST_GRID = 30_000_000  # nodes; 0.05 degrees has 26 million
 
 
 class Card(BaseModel):
-    """What there is to say about a model. Nothing here changes its numbers."""
+    """A model's name, licence and origin, and the units of its variables."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -39,11 +37,12 @@ class Card(BaseModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelFile:
-    """Checked when made, so that a damaged model never gets as far as the compiler.
+    """The contents of a model file. They are checked here, before anything is compiled.
 
     `statistics` has each variable along `statistic` (see `STATISTICS`) and the task's levels.
     `static` has the grid as its coordinates, unless the model runs on any, and the static fields
     that the model carries. `nan_mask` is True where a variable was always missing in training.
+    `network` is `GraphCast` or a subclass, of which a file holds only the name.
     """
 
     task: Task
@@ -53,14 +52,48 @@ class ModelFile:
     static: xr.Dataset = field(default_factory=xr.Dataset)
     nan_mask: xr.Dataset = field(default_factory=xr.Dataset)
     card: Card = field(default_factory=Card)
+    network: type[GraphCast] = field(default=GraphCast, kw_only=True)
 
     def __post_init__(self) -> None:
         if faults := [*self._weight_faults(), *self._statistics_faults(), *self._grid_faults()]:
             more = f"; and {len(faults) - 3} more" if len(faults) > 3 else ""
             raise GraphCastError(f"{'; '.join(faults[:3])}{more}")
 
+    @property
+    def needs(self) -> Needs:
+        """What the input of a forecast must hold."""
+        task = self.task
+        changing = [name for name in task.input_variables if name in task.target_variables]
+        latitude, longitude = (
+            self.static[axis].values if axis in self.static.coords else None for axis in GRID
+        )
+        return Needs(
+            upper_air=tuple(name for name in changing if name in task.upper_air_variables),
+            surface=tuple(name for name in changing if name not in task.upper_air_variables),
+            static=tuple(name for name in task.static_variables if name not in self.static),
+            levels=task.levels,
+            time_step=task.step,
+            frames=task.frames,
+            latitude=latitude,
+            longitude=longitude,
+            start_hours=self.card.start_hours,
+            masked=tuple(map(str, self.nan_mask)),
+            facts={n: Facts.of(self.card.attributes(n), n) for n in self.card.variable_attrs},
+            absent=frozenset(
+                (name, level)
+                for name in task.upper_air_variables
+                if name in self.nan_mask
+                for level, mask in zip(task.levels, self.nan_mask[name].values, strict=True)
+                if mask.all()
+            ),
+        )
+
+    def with_own_static(self, weather: xr.Dataset) -> xr.Dataset:
+        """`weather` with the static fields that the model carries, on which it was trained."""
+        return weather.assign(self.static.data_vars.variables)
+
     def _weight_faults(self) -> list[str]:
-        expected = parameter_shapes(self.task, self.architecture)
+        expected = parameter_shapes(self.task, self.architecture, self.network)
         found = {f"{m}/{name}": w for m, name, w in hk.data_structures.traverse(self.params)}
         faults = [f"the weight {key} is unknown" for key in found.keys() - expected.keys()]
         for key, shape in expected.items():
@@ -90,12 +123,6 @@ class ModelFile:
         if np.prod(list(self.static.sizes.values())) > LARGEST_GRID:
             faults.append(f"the grid has more than {LARGEST_GRID:,} points")
         return faults
-
-
-@cache
-def parameter_shapes(task: Task, architecture: Architecture) -> dict[str, tuple[int, ...]]:
-    shapes = jax.eval_shape(lambda: Stepper(task, architecture).init(jax.random.key(0)))
-    return {f"{m}/{name}": w.shape for m, name, w in hk.data_structures.traverse(shapes)}
 
 
 def statistics_dataset(task: Task, values: dict[str, np.ndarray]) -> xr.Dataset:

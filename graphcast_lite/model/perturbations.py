@@ -1,11 +1,8 @@
-"""Smooth random fields on the sphere, which turn one start into an ensemble."""
+"""Smooth random fields on the sphere, for perturbing a start."""
 
 import numpy as np
 from jaxtyping import Float
 from scipy.special import sph_legendre_p_all
-
-# The size of a perturbation, in standard deviations of the variable's change over one step.
-AMPLITUDE = 0.5
 
 # Points d apart correlate as exp(-d² / 2 LENGTH²), with both in Earth radii: 600 km.
 LENGTH = 600 / 6371
@@ -23,8 +20,8 @@ def perturbation(
 ) -> Float[np.ndarray, "channels latitude longitude"]:
     """Gaussian noise with variance 1 at every point, and zeros for member 0.
 
-    The noise is a sum of spherical harmonics with random weights, so it has no seam at the date
-    line or the poles, and the same arguments sample the same field on any grid.
+    The noise is a sum of spherical harmonics with random weights, so it is continuous at the date
+    line and the poles, and the same arguments sample the same field on any grid.
     """
     if member == 0:
         return np.zeros((channels, len(latitude), len(longitude)), np.float32)

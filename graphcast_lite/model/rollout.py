@@ -1,12 +1,10 @@
-"""A forecast in the making: every start, member and step, handed over one at a time."""
+"""A forecast that is computed as it is taken: step by step, into memory, or into a file."""
 
+import logging
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice, product
-from math import prod
+from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -15,210 +13,189 @@ import xarray as xr
 from graphcast_lite import __version__
 from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model.channels import pack, pack_static, scales
-from graphcast_lite.model.perturbations import AMPLITUDE, perturbation
+from graphcast_lite.model.formats.native import model_checksum
+from graphcast_lite.model.runs import Run, Runs
 from graphcast_lite.model.view import make_view
-from graphcast_lite.progress import progress
-from graphcast_lite.runtime.cluster import check_agreed, is_leader, share
-from graphcast_lite.runtime.devices import host_memory
-from graphcast_lite.runtime.memory import choose_schedule
+from graphcast_lite.products import Product, Request, Step
+from graphcast_lite.runtime.cluster import announce, check_agreed, is_leader
+from graphcast_lite.runtime.devices import describe_devices, host_memory
 from graphcast_lite.weather.forecasts import as_forecast
-from graphcast_lite.weather.selection import Selection
-from graphcast_lite.weather.starts import Starts
 from graphcast_lite.weather.times import format_duration, format_time
-from graphcast_lite.weather.writing import check_writable, write_forecast
+from graphcast_lite.weather.writing import check_output
+from graphcast_lite.weather.writing.templates import output_names
 
-if TYPE_CHECKING:
-    from graphcast_lite.model.model import Model
-
-Place = tuple[int, int, int]  # the positions of a member, a start and a lead
-CHECKED_UP_FRONT = 2**29  # bytes of input; beyond that each start is checked when its turn comes
+log = logging.getLogger(__name__)
 
 
 class Rollout(Iterator[xr.Dataset]):
-    """An iterator of forecasts with one member, start and lead each. `Model.rollout` makes it."""
+    """An iterator of forecasts with one member, start and lead each. `Model.rollout` makes it.
 
-    def __init__(
-        self,
-        model: "Model",
-        weather: Any,
-        starts: Starts,
-        leads: np.ndarray,
-        selection: Selection,
-        *,
-        members: int | None,
-        seed: int,
-        clip: bool,
-        memory: str | int | None,
-    ) -> None:
-        task = model.task
-        self.model, self.starts, self.leads, self.seed = model, starts, leads, seed
-        self.inputs, self.selection = [weather, model.files], selection
-        self.members = starts.members if members is None else np.arange(members)
-        self.cut = selection.indices(
-            task.target_variables, task.levels, starts.latitude, starts.longitude
-        )
-        grid = len(starts.latitude), len(starts.longitude)
-        self.view, self.channels = make_view(task, self.cut, grid, clip)
-        self.shown_shape = len(self.view.floor), len(self.cut.latitude), len(self.cut.longitude)
-        job = model.stepper().job(prod(grid))
-        self.schedule = choose_schedule(job, jax.local_devices()[0], memory)
-        self.source_steps = starts.source_steps(starts.times)
-        self._loaded: tuple[int, xr.Dataset] | None = None
-        if 4 * job.nodes * len(task.inputs) * prod(self.shape[:2]) <= CHECKED_UP_FRONT:
-            for start in reversed(range(len(starts.times))):
-                self._load(start)
-        self._pieces = (self._label(self._split(shown), *at) for at, shown in self._run())
+    Attributes:
+        starts: Its `times` are the starts.
+        leads: The lead time of every step.
+        members: The members' numbers, or None for a single forecast.
+        inputs: All that is read, and so may not be overwritten.
+        whole: The coordinates and attributes of all the model's output. Its values are NaN.
+        template: The same for the result, which is what was asked for of that output.
+    """
+
+    def __init__(self, runs: Runs, request: Request, clip: bool, inputs: list[object]) -> None:
+        self._runs, self._request, self._clip, self.inputs = runs, request, clip, inputs
+        self.starts, self.leads, self.members = runs.starts, runs.leads, runs.members.numbers
+        self.whole = self._whole(self.starts.times)
+        self._product = product = Product(request, self.whole)
+        self.template = product.template
+        grid = len(self.starts.latitude), len(self.starts.longitude)
+        self._shown = make_view(runs.model.task, grid, product.cut, product.points, clip)
+        self._schedule = runs.schedule()
+        self._pieces = product.pieces(runs.steps(self.starts.times, self._shown))
+        check_agreed("forecast", repr(self), self.starts.source, self._shown, runs.members.attrs)
 
     @property
-    def shape(self) -> Place:
-        members = 1 if self.members is None else len(self.members)
-        return members, len(self.starts.times), len(self.leads)
+    def skipped(self) -> dict[np.datetime64, str]:
+        """The starts of a range that the data cannot give, as found so far, with the reasons."""
+        return dict(sorted(self.starts.skipped.items()))
 
     def __len__(self) -> int:
-        return prod(self.shape)
+        return len(self._product)
 
     def __next__(self) -> xr.Dataset:
         return next(self._pieces)
 
     def __repr__(self) -> str:
-        members, starts, steps = self.shape
+        starts, steps = len(self.starts.times), len(self.leads)
         first, last = map(format_time, self.starts.times[[0, -1]])
+        members = self._runs.members
         return (
-            f"Forecast with {self.model.card.name} from "
+            f"Forecast with {self._runs.model.card.name} from "
             + (first if starts == 1 else f"{starts} starts, {first} to {last},")
             + f" out to +{format_duration(self.leads[-1])} ({steps} step{'s' * (steps > 1)}"
-            + (")" if self.members is None else f", {members} members)")
+            + (")" if members.kind is None else f", {len(members)} members from {members.kind})")
         )
+
+    def describe(self) -> str:
+        """What will be computed, on which device, and how much output it gives."""
+        size = format_size(self._product.nbytes)
+        return f"{self!r}\nRunning on {describe_devices()}. The output holds {size} of values."
+
+    def describe_skipped(self) -> str:
+        """The skipped starts, one to a line, with their reasons."""
+        asked = {*self.starts.times, *self.skipped}
+        lines = [f"{format_time(t)}: {' '.join(why.split())}" for t, why in self.skipped.items()]
+        return "\n  ".join([f"Skipped {len(lines)} of {len(asked)} starts:", *lines])
 
     def collect(self) -> xr.Dataset:
         """The whole forecast, in main memory."""
-        size = 4 * len(self) * prod(self.shown_shape)
-        if size > (free := host_memory()):
+        if (size := self._product.nbytes) > (free := host_memory()):
             raise GraphCastError(
                 f"This forecast takes {format_size(size)}, and {format_size(free)} of memory is "
                 "free. Take it one step at a time with `rollout`, or keep less of it with "
                 "`variables=`, `levels=` or `region=`."
             )
-        frame = np.broadcast_to(np.float32(0), self.shown_shape)
-        fields = {
-            name: np.empty((*self.shape, *field.shape[3:]), np.float32)
-            for name, field in self._split(frame).items()
-        }
-        with ThreadPoolExecutor() as threads:  # one thread cannot fill fresh memory fast enough
-            for at, shown in self._run():
-                slots = [field[at] for field in fields.values()]
-                parts = [part[0, 0, 0] for part in self._split(shown).values()]
-                list(threads.map(np.copyto, slots, parts))
-        return self._label(fields, slice(None), slice(None), slice(None))
+        return self._product.collect(self._runs.steps(self.starts.times, self._shown))
 
-    def write(self, path: str | Path, overwrite: bool = False) -> None:
-        """Stream the forecast to NetCDF, Zarr or GRIB2, as the suffix of `path` says."""
-        if not is_leader():
-            deque(self._run(), maxlen=0)
-            return
-        grid = {"latitude": self.cut.latitude, "longitude": self.cut.longitude}
-        check_writable(path, self.cut.variables, members=self.members, **grid)
-        write_forecast(
-            self,
-            path,
-            starts=self.starts.times,
-            leads=self.leads,
-            members=self.members,
-            overwrite=overwrite,
-            inputs=self.inputs,
+    def by_lead(self) -> Iterator[xr.Dataset]:
+        """One Dataset for each start and lead, with all the members in it.
+
+        The devices then hold the latest frames of every member of a start at once.
+        """
+        pieces = self._product.pieces(
+            self._runs.steps(self.starts.times, self._shown, together=True)
         )
+        for piece in pieces:
+            if "number" in piece.dims:
+                members = [piece, *islice(pieces, self.whole.sizes["number"] - 1)]
+                piece = xr.concat(members, "number", "all", "minimal", "override", join="override")
+            yield piece
 
-    def _run(self) -> Iterator[tuple[Place, np.ndarray]]:
-        """Deal the forecasts out to the devices, and take a step from each in turn."""
-        members, starts, _ = self.shape
-        waiting, devices = product(range(starts), range(members)), jax.devices()
-        check_agreed("forecast", repr(self), self.starts.source, self.selection, self.seed)
-        with progress(total=len(self), desc="Forecast", unit="step") as bar:
-            while batch := list(islice(waiting, len(devices))):
-                runs = [self._results(*job, d) for job, d in zip(batch, devices, strict=False)]
-                for lead, results in enumerate(zip(*runs, strict=True)):
-                    for (start, member), (shown, sound) in zip(batch, results, strict=True):
-                        if not sound:
-                            raise self._blown_up(start, lead)
-                        yield (member, start, lead), np.asarray(shown)
-                        bar.update()
+    def write(self, path: str | Path, overwrite: bool = False, resume: bool = False) -> list[Path]:
+        """Stream the forecast to disk.
 
-    def _results(self, start: int, member: int, device: jax.Device) -> Iterator[Any]:
-        """Set one forecast going. On another process's device, that process does so."""
-        if device.process_index != jax.process_index():
-            blank = np.zeros(self.shown_shape, np.float32), np.False_
-            return (share(blank, mine=False) for _ in self.leads)
-        return (share(step, mine=True) for step in _one_ahead(self._launch(start, member, device)))
+        Args:
+            path: Its suffix picks the format: .nc, .zarr, .grib2, or .csv for sites. A field such
+                as `{start:%Y%m%d%H}` in it is filled in, and each distinct name gets its own file.
+            overwrite: Replace what exists. An input is never replaced.
+            resume: Continue a forecast that was stopped, with the same inputs and options.
 
-    def _launch(self, start: int, member: int, device: jax.Device) -> Iterator[Any]:
-        model, task, time = self.model, self.model.task, self.starts.times[start]
-        weather = self._load(start).isel(number=member, missing_dims="ignore")
-        frames = pack(task, weather, model.nan_mask)
-        static = pack_static(task, model.with_own_static(weather))
-        grid = self.starts.latitude, self.starts.longitude
-        if member and self.starts.members is None:
-            noise = perturbation(self.seed, member, time, *grid, len(task.outputs))
-            frames += AMPLITUDE * scales(task, model.statistics).output_stddev * noise
-        if member == self.shape[0] - 1:
-            self._loaded = None
-        times = time + task.step * np.arange(1 - task.frames, len(self.leads) + 1)
-        return model.engine(self.schedule, weather, device).run(frames, static, times, self.view)
+        Returns:
+            The files that were written.
+        """
+        files = output_names(path, self.starts.times)
+        if resume and not overwrite and len(files) > 1:
+            finished = announce([file.expanduser().exists() for file in files])
+            if any(finished):
+                log.info("Keeping %d of %d files, which are finished.", sum(finished), len(files))
+            files = {file: files[file] for file, ok in zip(files, finished, strict=True) if not ok}
+        for file in files if is_leader() else ():
+            check_output(file, overwrite, self.inputs)
+        usable = (file for file, times in files.items() if self._runs.any_usable(times))
+        return [self._write(file, files[file], overwrite, resume) for file in usable]
 
-    def _load(self, start: int) -> xr.Dataset:
-        if self._loaded is None or self._loaded[0] != start:
-            self._loaded = start, self.starts.load(self.starts.times[start])
-        return self._loaded[1]
+    def _write(self, path: Path, times: np.ndarray, overwrite: bool, resume: bool) -> Path:
+        """The first process writes. It tells the others which runs are left, and when none is."""
 
-    def _split(self, shown: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: shown[None, None, None, place] for name, place in self.channels.items()}
+        def steps(done: Collection[Run]) -> Iterator[Step]:
+            return self._runs.steps(
+                times, self._shown, announce(np.array(list(done), int).tolist())
+            )
 
-    def _label(
-        self,
-        fields: dict[str, np.ndarray],
-        member: int | slice,
-        start: int | slice,
-        lead: int | slice,
-    ) -> xr.Dataset:
-        card = self.model.card
+        if is_leader():
+            product = Product(self._request, self._whole(times))
+            options = {"overwrite": overwrite, "resume": resume, "inputs": self.inputs}
+            product.write(steps, path, job=self._job(), **options)
+            announce(None)
+        else:
+            while (done := announce(None)) is not None:
+                deque(self._runs.steps(times, self._shown, done), maxlen=0)
+        return path
+
+    def _job(self) -> dict[str, object]:
+        """What decides the numbers, beside the inputs and the request: a resumed run must agree."""
+        runs = self._runs
+        return {
+            "model": model_checksum(runs.model),
+            "precision": runs.job.precision,
+            "clip": self._clip,
+            "forcing": runs.forcing.checksum(self.starts.times[[0, -1]]),
+            "device": jax.devices()[0].device_kind,
+            "memory": repr(self._schedule),
+            **runs.members.attrs,
+        }
+
+    def _whole(self, times: np.ndarray) -> xr.Dataset:
+        runs, starts = self._runs, self.starts
+        task, card = runs.model.task, runs.model.card
+        outer = (*(() if self.members is None else self.members.shape), len(times), len(self.leads))
+        fields = {}
+        for name in task.target_variables:
+            levels = (len(task.levels),) if name in task.upper_air_variables else ()
+            shape = (*outer, *levels, len(starts.latitude), len(starts.longitude))
+            fields[name] = np.broadcast_to(np.float32("nan"), shape)
+        credits = {"Weights": card.license, "Data": starts.weather.attrs.get("license")}
         attrs = {
             "model": card.name,
-            "source": self.starts.source,
+            "source": starts.source,
             "graphcast_lite_version": __version__,
-            "precision": self.model.precision,
+            "precision": runs.job.precision,
             "training_period": card.training_period,
             "model_description": card.description,
+            "license": " ".join(
+                f"{of}: {text.rstrip('.')}." for of, text in credits.items() if text
+            ),
+            "forcing": runs.forcing.origin,
+            **runs.members.attrs,
         }
+        source_steps = starts.source_steps(times)
         return as_forecast(
-            {name: f[0] if self.members is None else f for name, f in fields.items()},
-            starts=self.starts.times[start],
-            leads=self.leads[lead],
-            level=self.cut.level,
-            latitude=self.cut.latitude,
-            longitude=self.cut.longitude,
-            time_step=self.model.task.step,
-            members=None if self.members is None else self.members[member],
-            source_steps=self.source_steps[start] if self.source_steps.any() else None,
+            fields,
+            starts=times,
+            leads=self.leads,
+            level=np.array(task.levels),
+            latitude=starts.latitude,
+            longitude=starts.longitude,
+            time_step=task.step,
+            members=self.members,
+            source_steps=source_steps if source_steps.any() else None,
             attrs={key: value for key, value in attrs.items() if value},
             variable_attrs=card.variable_attrs,
         )
-
-    def _blown_up(self, start: int, lead: int) -> GraphCastError:
-        return GraphCastError(
-            f"The forecast from {format_time(self.starts.times[start])} turned NaN or infinite at "
-            f"step {lead + 1} (+{format_duration(self.leads[lead])}). Check the input with "
-            "`graphcast-lite inspect`, or ask for a shorter lead."
-        )
-
-
-def _one_ahead(steps: Iterator[Any]) -> Iterator[Any]:
-    """Start the first step now, and each later one before the one before it is handed over."""
-    started = [next(steps)]
-
-    def hand_over() -> Iterator[Any]:
-        for step in steps:
-            started.append(step)
-            yield started.pop(0)
-        yield started.pop()
-
-    return hand_over()

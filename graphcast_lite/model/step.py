@@ -6,7 +6,9 @@ A frame is `[outputs, latitude, longitude]`: float32, in physical units, in the 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby
+from math import prod
 from typing import NamedTuple
 
 import haiku as hk
@@ -20,6 +22,7 @@ from graphcast_lite.model.channels import Scales, is_increment
 from graphcast_lite.model.forcings import Forcings, forcing_fields
 from graphcast_lite.model.task import Task
 from graphcast_lite.network import Architecture, GraphCast, Schedule
+from graphcast_lite.network.execution.executor import GridInputs
 from graphcast_lite.network.graphcast import NODE_FEATURES, Embedded
 from graphcast_lite.runtime.memory import Job
 from graphcast_lite.weather.times import TimeLike, parse_time
@@ -45,7 +48,8 @@ class StaticInputs(NamedTuple):
 class Stepper:
     """A model without its arrays. It is hashable, so it can be a static argument of `jax.jit`.
 
-    `Model.stepper` makes one. `masked` names the variables that may hold NaN.
+    `Model.stepper` makes one. `masked` names the variables that may hold NaN, and `network` is
+    `GraphCast` or a subclass.
     """
 
     task: Task
@@ -53,6 +57,7 @@ class Stepper:
     precision: str = "bfloat16"
     schedule: Schedule = field(default_factory=Schedule)
     masked: tuple[str, ...] = ()
+    network: type[GraphCast] = GraphCast
 
     def step(
         self,
@@ -85,7 +90,7 @@ class Stepper:
         if embedded is None:
             embedded = self.embed(params, static_inputs)
         inputs = self._inputs(static_inputs, history, forcings)
-        network = self._transform(GraphCast.__call__)
+        network = self._transform(self.network.__call__)
         outputs = network.apply(params, static_inputs.graph, embedded, inputs, key)
         latest, scales = history[-1], static_inputs.scales
         base = jnp.where(is_increment(self.task) | jnp.isnan(latest), latest, scales.output_mean)
@@ -132,16 +137,15 @@ class Stepper:
 
     def embed(self, params: hk.Params, static_inputs: StaticInputs) -> Embedded:
         """The embeddings of the mesh and the edges, which depend on `params` but on no weather."""
-        return self._transform(GraphCast.embed).apply(params, static_inputs.graph, self.precision)
+        return self._transform(self.network.embed).apply(
+            params, static_inputs.graph, self.precision
+        )
 
     def job(self, nodes: int, steps: int = 0, batch: int = 1) -> Job:
         """For the memory plan: a forecast on `nodes` points, or `batch` gradients of `steps`."""
-        task, weights = self.task, jax.eval_shape(lambda: self.init(jax.random.key(0)))
-        sizes = hk.data_structures.tree_size(weights), len(task.inputs), len(task.outputs)
+        task, shapes = self.task, parameter_shapes(self.task, self.architecture, self.network)
+        sizes = sum(map(prod, shapes.values())), len(task.inputs), len(task.outputs)
         return Job(self.architecture, self.precision, *sizes, task.frames, nodes, steps, batch)
-
-    def advance(self, params, world, embedded, frames, clock):  # noqa: ANN
-        return self.step(params, world, frames, Forcings(clock, {}), None, embedded)
 
     def unroll(self, params, world, frames, clock, observe, extras=None):  # noqa: ANN
         def seen(frame, n):  # noqa: ANN
@@ -151,38 +155,54 @@ class Stepper:
 
     def _inputs(
         self, static_inputs: StaticInputs, frames: Sequence[Frame], forcings: Forcings
-    ) -> Float[Array, "grid inputs"]:
+    ) -> GridInputs:
         """The channels of `Task.inputs`, normalised, and then each node's position."""
         task, slices, scales = self.task, self.task.slices, static_inputs.scales
-        static = dict(zip(task.static_variables, jnp.asarray(static_inputs.static), strict=True))
         forced = forcing_fields(forcings.clock, static_inputs.latitude, static_inputs.longitude)
         forced |= {name: jnp.asarray(forcings.given[name]) for name in task.given_forcings}
 
-        def levels_of(name: str, frame: int | None) -> Float[Array, "levels lat lon"]:
-            if frame is None:
-                return static[name][None]
-            time = task.frames - 1 + frame
-            if name in slices:
-                return frames[time][slices[name]]
-            return jnp.broadcast_to(forced[name][time], (1, *frames[0].shape[1:]))
+        def flat(field: Array) -> Float[Array, "channels points"]:
+            grid = frames[0].shape[1:]
+            return jax.lax.collapse(jnp.broadcast_to(field, (len(field), *grid)), 1)
 
-        columns, first = [], 0
-        for (name, frame), _ in groupby(task.inputs, lambda channel: (channel.name, channel.frame)):
-            values = levels_of(name, frame)
-            channels = slice(first, first := first + len(values))
-            mean, stddev = scales.input_mean[channels], scales.input_stddev[channels]
-            if name in self.masked:
-                values = jnp.where(jnp.isnan(values), mean, values)
-            normalised = ((values - mean) / stddev).astype(self.precision)
-            columns.append(normalised.reshape(len(values), -1))
-        positions = static_inputs.graph.grid_nodes.T.astype(self.precision)
-        return jnp.concatenate([*columns, positions]).T
+        def stack(fields: PyTree) -> Float[Array, "points inputs"]:
+            (frames, static, forced), positions = fields
+            columns, first = [], 0
+            for (name, frame), _ in groupby(task.inputs, lambda c: (c.name, c.frame)):
+                if frame is None:
+                    values = static[task.static_variables.index(name)][None]
+                else:
+                    time = task.frames - 1 + frame
+                    values = (
+                        frames[time][slices[name]] if name in slices else forced[name][time, None]
+                    )
+                channels = slice(first, first := first + len(values))
+                mean, stddev = scales.input_mean[channels, 0], scales.input_stddev[channels, 0]
+                if name in self.masked:
+                    values = jnp.where(jnp.isnan(values), mean, values)
+                columns.append(((values - mean) / stddev).astype(self.precision))
+            return jnp.concatenate([*columns, positions.astype(self.precision)]).T
+
+        fields = jax.tree.map(flat, (list(frames), static_inputs.static, forced))
+        return GridInputs(stack, (fields, static_inputs.graph.grid_nodes.T))
 
     def _transform(self, method: Callable[..., PyTree]) -> hk.Transformed:
         sizes = len(self.task.inputs) + NODE_FEATURES, len(self.task.outputs)
         return hk.without_apply_rng(
-            hk.transform(lambda *a: method(GraphCast(self.architecture, *sizes, self.schedule), *a))
+            hk.transform(
+                lambda *a: method(self.network(self.architecture, *sizes, self.schedule), *a)
+            )
         )
+
+
+@cache
+def parameter_shapes(
+    task: Task, architecture: Architecture, network: type[GraphCast] = GraphCast
+) -> dict[str, tuple[int, ...]]:
+    """The shape of each weight, by `module/name`."""
+    stepper = Stepper(task, architecture, network=network)
+    shapes = jax.eval_shape(lambda: stepper.init(jax.random.key(0)))
+    return {f"{m}/{name}": w.shape for m, name, w in hk.data_structures.traverse(shapes)}
 
 
 def member_key(seed: int, member: int, start: TimeLike) -> PRNGKeyArray:

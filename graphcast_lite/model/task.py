@@ -70,6 +70,7 @@ class Task(BaseModel):
 
     @property
     def step(self) -> np.timedelta64:
+        """`time_step` as a duration."""
         return parse_duration(self.time_step)
 
     @cached_property
@@ -81,7 +82,10 @@ class Task(BaseModel):
 
     @cached_property
     def inputs(self) -> tuple[Channel, ...]:
-        """The channels of the network's input, before the three that give a node's position."""
+        """The channels of the network's input, before the three that give a node's position.
+
+        This is the one definition of their order, which is that of DeepMind's checkpoints.
+        """
         past = range(1 - self.frames, 1)
         known = tuple(
             Channel(name, level, frame)
@@ -106,4 +110,5 @@ class Task(BaseModel):
         )
 
     def levels_of(self, name: str) -> tuple[float | None, ...]:
+        """The level of each channel of a variable: `(None,)` for one without levels."""
         return self.levels if name in self.upper_air_variables else (None,)

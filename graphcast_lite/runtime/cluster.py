@@ -1,9 +1,10 @@
 """Several processes, often on several machines, that work on one job."""
 
 import ipaddress
+import json
 import os
 import zlib
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -12,19 +13,27 @@ from jax.experimental import multihost_utils
 from graphcast_lite.errors import GraphCastError
 
 TPU_PORT = 8476
-PATIENCE = 60  # seconds of silence after which a process counts as dead
+TIMEOUT = 60  # seconds without a heartbeat, after which a process counts as dead
+
+Arrays = TypeVar("Arrays")
 
 
 def join_cluster(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
-    """Join the other processes of a job that flags or environment variables describe."""
+    """Join the other processes of a job, if the arguments, SLURM or a TPU pod describe one.
+
+    Args:
+        coordinator: HOST:PORT, where the first process listens.
+        processes: How many there are.
+        process_id: Which of them this is, from 0.
+    """
     if jax.distributed.is_initialized():
         return
     flags = (coordinator, processes, process_id)
     job = _launched_job() if flags == (None, None, None) else _named_job(*flags)
     if job:
-        jax.config.update("jax_enable_preemption_service", False)  # SIGTERM is ours to handle
+        jax.config.update("jax_enable_preemption_service", False)  # we handle SIGTERM
         jax.distributed.initialize(
-            **job, heartbeat_timeout_seconds=PATIENCE, shutdown_timeout_seconds=PATIENCE
+            **job, heartbeat_timeout_seconds=TIMEOUT, shutdown_timeout_seconds=TIMEOUT
         )
 
 
@@ -39,7 +48,7 @@ def _named_job(coordinator: str | None, processes: int | None, number: int | Non
         "num_processes": processes,
         "process_id": number,
         "cluster_detection_method": "deactivate",
-        # Left to itself, the coordinator listens on every network, even for a job on one machine.
+        # By default the coordinator listens on every network, even for a job on one machine.
         "coordinator_bind_address": coordinator if _is_loopback(host) else None,
     }
 
@@ -62,17 +71,18 @@ def _is_loopback(host: str) -> bool:
 
 
 def is_leader() -> bool:
-    """One process writes the files and talks to the user."""
+    """Whether this is the first process, which writes the files and prints the messages."""
     return jax.process_index() == 0
 
 
 def wait_for_all(name: str) -> None:
+    """Return once every process has reached the point called `name`."""
     if jax.process_count() > 1:
         multihost_utils.sync_global_devices(name)
 
 
 def check_agreed(job: str, *settings: object) -> None:
-    """Refuse processes that were each given a job of their own."""
+    """Refuse a `job` if the `settings`, compared by their repr, differ between processes."""
     if jax.process_count() > 1:
         digests = multihost_utils.process_allgather(np.uint32(zlib.crc32(repr(settings).encode())))
         if len(np.unique(digests)) > 1:
@@ -82,8 +92,17 @@ def check_agreed(job: str, *settings: object) -> None:
             )
 
 
-def share(arrays: Any, mine: bool) -> Any:
-    """Give every process the arrays of the one that says `mine`. The others pass blanks."""
+def share(arrays: Arrays, mine: bool) -> Arrays:
+    """Give every process the `arrays` of the one that says `mine`. The others pass placeholders."""
     if jax.process_count() == 1:
         return arrays
     return multihost_utils.broadcast_one_to_all(jax.device_get(arrays), is_source=mine)
+
+
+def announce(value: Any) -> Any:
+    """Give every process the first one's `value`, which is anything that JSON can hold."""
+    if jax.process_count() == 1:
+        return value
+    text = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    size = share(np.int32(len(text)), is_leader())
+    return json.loads(share(np.resize(text, size), is_leader()).astype(np.uint8).tobytes())

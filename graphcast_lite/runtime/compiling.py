@@ -1,4 +1,4 @@
-"""How steps are compiled, and remembered from one process to the next."""
+"""How steps are compiled, and cached from one process to the next."""
 
 import os
 from collections.abc import Callable
@@ -15,16 +15,21 @@ COMPILER_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     # On a GPU this pass would allocate the results of all chunked loops at once, at the start.
     "xla_disable_hlo_passes": "copy_fusion",
+    # Merged products would have to be sliced apart again, in passes of their own.
+    "xla_gpu_dot_merger_threshold_mb": 0,
 }
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Any:
+def jit(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:
     """`jax.jit` with our compiler options. JAX allows those on an outermost function only."""
     return jax.jit(function, compiler_options=COMPILER_OPTIONS, **options)
 
 
 def remember_compilations() -> None:
-    """Keep compiled steps in the cache folder, unless JAX has been given a folder of its own."""
+    """Keep compiled steps in the cache folder, unless JAX has been given a folder of its own.
+
+    JAX has this setting only for the whole process, so call it no sooner than a step is compiled.
+    """
     folder = cache_folder() / "compiled"
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
     usable = existing.is_dir() and os.access(existing, os.W_OK)  # a home may be read-only

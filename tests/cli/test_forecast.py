@@ -24,6 +24,8 @@ def test_a_range_of_starts_equals_python(forecast, parity, parity_model, tmp_pat
     assert (status, "3 starts" in printed) == (0, True)
     expected = parity_model.forecast(parity / "input.nc", "12h", **starts)
     xr.testing.assert_equal(xr.load_dataset(tmp_path / name), expected)
+    assert "Running on " in printed
+    assert f"{4 * 83 * 13 * 24 * 3 * 2 / 1024:.1f} KiB" in printed
 
 
 def test_nothing_is_overwritten_unasked_and_an_input_never(forecast, parity, tmp_path):
@@ -43,7 +45,9 @@ def test_nothing_is_overwritten_unasked_and_an_input_never(forecast, parity, tmp
         (["--start", "01/02/2022"], "like 2022-01-01T06"),
         (["--model", "nowhere.npz"], "no model at nowhere.npz"),
         (["--members", "many"], "--members"),
-        (["-o", "forecast.csv"], ".nc, .zarr or .grib2"),
+        (["-o", "forecast.csv"], "Add --sites"),
+        (["-o", "forecast.txt"], ".nc, .zarr or .grib2"),
+        (["--members", "2"], "--config ensemble"),
     ],
 )
 def test_a_mistake_gets_a_few_lines_and_no_output(forecast, parity, tmp_path, arguments, message):

@@ -14,6 +14,7 @@ import xarray as xr
 import graphcast_lite as gl
 from graphcast_lite.model import Card, is_model
 from graphcast_lite.model.formats import native
+from graphcast_lite.model.formats.official import OFFICIAL
 
 
 @pytest.fixture
@@ -30,16 +31,16 @@ def edited_checkpoint(parity, path, **changes):
 
 def test_one_file_holds_everything(parity_model, parity_weather, tmp_path):
     static = parity_weather[["land_sea_mask", "geopotential_at_surface"]]
-    holes = xr.Dataset({"temperature": parity_weather.temperature.isel(time=0, drop=True) > 280})
+    mask = xr.Dataset({"temperature": parity_weather.temperature.isel(time=0, drop=True) > 280})
     card = Card(name="ünï", training_period="2001-01-01T00:00/2002-01-01T00:00", start_hours=(0,))
-    model = replace(parity_model, static=static, nan_mask=holes, card=card)
+    model = replace(parity_model, static=static, nan_mask=mask, card=card)
     model.save(tmp_path / "mine.safetensors")
     loaded = gl.load_model(tmp_path / "mine.safetensors")
     assert (loaded.task, loaded.architecture, loaded.card) == (model.task, model.architecture, card)
     jax.tree.map(np.testing.assert_array_equal, loaded.params, model.params)
     xr.testing.assert_equal(loaded.statistics, model.statistics)
     xr.testing.assert_equal(loaded.static, static)
-    np.testing.assert_array_equal(loaded.nan_mask.temperature, holes.temperature)
+    np.testing.assert_array_equal(loaded.nan_mask.temperature, mask.temperature)
 
 
 def test_a_folder_with_a_model_gives_the_same_forecast(parity_model, parity_weather, saved):
@@ -126,7 +127,7 @@ def test_the_config_wins_over_the_description(parity, tmp_path):
 
 
 def test_missing_statistics_are_named(parity, tmp_path):
-    with pytest.raises(gl.GraphCastError, match=r"mean_by_level.nc.*--stats"):
+    with pytest.raises(gl.GraphCastError, match=r"mean_by_level.nc.*stats="):
         gl.load_model(parity / "era5.npz")
     stats = shutil.copytree(parity / "stats", tmp_path / "stats")
     spread = xr.load_dataset(stats / "stddev_by_level.nc")
@@ -169,6 +170,17 @@ def test_an_export_keeps_its_grid_and_static_fields(parity_model, parity_weather
     xr.testing.assert_equal(gl.load_model(tmp_path).static, static)
     parity_model.export(tmp_path, overwrite=True)
     xr.testing.assert_equal(gl.load_model(tmp_path).static, parity_model.static)
+
+
+def test_an_export_keeps_its_card(parity_model, tmp_path):
+    card = Card(name="mine", license="CC0", training_period="2001-01-01T00:00/2002-01-01T00:00")
+    replace(parity_model, card=card).export(tmp_path)
+    assert gl.load_model(tmp_path).card == card
+
+
+def test_an_official_file_under_its_own_name_has_its_training_period(parity, tmp_path):
+    path = shutil.copy(parity / "era5.npz", tmp_path / OFFICIAL["graphcast-small"])
+    assert gl.load_model(path, parity / "stats").card.training_period.endswith("2015-12-31T18:00")
 
 
 def test_what_deepminds_format_cannot_say_is_refused(parity_model, tmp_path):

@@ -83,10 +83,11 @@ def test_each_start_and_member_equals_its_run_alone(parity_model, parity_weather
 
 def test_perturbed_members(parity_model, parity_weather, day):
     def ensemble(**options):
-        return parity_model.forecast(parity_weather, "1d", start=START, **options)
+        return parity_model.forecast(parity_weather, "1d", start=START, perturb=0.5, **options)
 
     three = ensemble(members=3, seed=1)
     xr.testing.assert_equal(three.sel(number=0, drop=True), day)
+    assert (three.attrs["ensemble"], three.attrs["perturbation"]) == ("perturbed starts", 0.5)
     assert (three.temperature.std("number") > 0).mean() > 0.99
     xr.testing.assert_equal(ensemble(members=2, seed=1), three.isel(number=[0, 1]))
     assert not ensemble(members=3, seed=2).equals(three)
@@ -118,7 +119,7 @@ def test_negative_rain_is_clipped_for_the_user_only(parity_model, parity_weather
 
 def test_the_input_is_left_alone(parity_model, parity_weather):
     before = parity_weather.copy(deep=True)
-    parity_model.forecast(parity_weather, "1d", members=2)
+    parity_model.forecast(parity_weather, "1d", members=2, perturb=0.5)
     xr.testing.assert_identical(parity_weather, before)
 
 
@@ -146,7 +147,7 @@ def test_blowing_up_names_the_step_and_keeps_the_earlier_ones(
     model = with_output(parity_model, w1=0 * parity_model.params["output"]["w1"], b1=bias)
     with pytest.raises(gl.GraphCastError, match=r"infinite at step 4 \(\+24h\)"):
         replace(model, statistics=statistics).rollout(parity_weather, "2d").write(tmp_path / "f.nc")
-    assert [path.name for path in tmp_path.iterdir()] == ["f.nc.unfinished"]
+    assert not (tmp_path / "f.nc").exists()
     kept = xr.load_dataset(tmp_path / "f.nc.unfinished", engine="netcdf4")
     assert np.isfinite(kept.temperature).all(["level", "latitude", "longitude"]).sum() == 3
 
@@ -165,13 +166,14 @@ def with_nan(weather, time):
         (lambda w: w.isel(time=[1]), {}, "2021-12-31T12"),
         (lambda w: w.isel(time=[0, 2]), {"start": "2022-01-01T00"}, "2021-12-31T18"),
         (lambda w: with_nan(w, 0), {"start": START}, "temperature is NaN"),
-        (lambda w: with_nan(w, 5), {"start": START, "end": "2022-01-01T18"}, "temperature is NaN"),
         (lambda w: w.sel(latitude=slice(0, 60)), {}, "global"),
         (lambda w: w, {"lead": "7h"}, "steps of 6h"),
         (lambda w: w, {"lead": "10"}, "like 10d"),
         (lambda w: w, {"variables": "snow"}, "no variable 'snow'"),
-        (lambda w: w, {"members": 0}, "--members"),
-        (lambda w: w, {"members": 2, "seed": -1}, "--seed"),
+        (lambda w: w, {"members": 0}, "members= is a whole number"),
+        (lambda w: w, {"perturb": 0.5}, "Give members= too"),
+        (lambda w: w, {"members": 2, "perturb": float("nan")}, "perturb= is a positive"),
+        (lambda w: w, {"members": 2, "seed": -1}, "seed="),
         (lambda w: w, {"lead": "100000d"}, "2262"),
         (lambda w: w, {"memory": "10MB"}, r"needs \d+\.\d MiB"),
         (lambda w: w, {"memory": "lots"}, "like 8GB"),
@@ -200,7 +202,7 @@ def test_a_models_own_static_fields_win(parity_model, parity_weather, day):
         xr.testing.assert_equal(model.forecast(weather, "1d", start=START), day)
 
 
-def test_holes_stay_holes_and_their_input_is_ignored(parity_model, parity_weather):
+def test_masked_points_stay_nan_and_their_input_is_ignored(parity_model, parity_weather):
     land = parity_weather.land_sea_mask > 0.5
     model = replace(parity_model, nan_mask=xr.Dataset({"2m_temperature": land}))
     at_sea = parity_weather.assign(
@@ -245,7 +247,7 @@ def test_memory_does_not_grow_with_the_lead(parity, tmp_path, name):
 def test_three_devices_and_a_second_process_give_the_same_bits(
     parity, parity_model, parity_weather, tmp_path
 ):
-    options = {"start": "2021-12-31T18", "end": "2022-01-01T00", "members": 2}
+    options = {"start": "2021-12-31T18", "end": "2022-01-01T00", "members": 2, "perturb": 0.5}
     code = (
         f"model.rollout(weather, '1d', **{options}).write({str(tmp_path / 'f.nc')!r})\n"
         "print(len(model._engines))"

@@ -1,11 +1,14 @@
 """The pure step and rollout, and the helpers between Datasets and arrays."""
 
+import haiku as hk
 import jax
 import numpy as np
 import pytest
 import xarray as xr
 
 import graphcast_lite as gl
+from graphcast_lite.network import GraphCast
+from tests.model import tiny
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +43,35 @@ def test_the_rollout_is_the_forecast_and_maps_over_starts(parity_model, parity_w
 def test_forcings_of_the_wrong_length_are_refused(parity_model, arrays):
     with pytest.raises(ValueError, match="not 2 and 4"):
         parity_model.stepper().step(*arrays)
+
+
+class Unconnected(GraphCast):
+    """Its processor leaves the mesh as it is, and has one more weight than GraphCast."""
+
+    def process(self, graph, embedded, mesh):
+        return mesh * self.gain
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.gain = hk.get_parameter("gain", (), init=hk.initializers.Constant(1))
+
+
+def test_a_variant_forecasts_and_loads_only_with_its_class(tmp_path):
+    plain, weather = tiny.model(), tiny.weather()
+    variant = plain.with_network(Unconnected)
+    assert variant.params["~"]["gain"] == 1
+    np.testing.assert_array_equal(variant.params["output"]["w0"], plain.params["output"]["w0"])
+    forecast = variant.forecast(weather, "6h")
+    assert not forecast.equals(plain.forecast(weather, "6h"))
+    variant.save(tmp_path / "model.safetensors")
+    with pytest.raises(gl.GraphCastError, match="network=Unconnected"):
+        gl.load_model(tmp_path)
+    with pytest.raises(gl.GraphCastError, match="network Unconnected"):
+        variant.export(tmp_path / "exported")
+    loaded = gl.load_model(tmp_path, precision="float32", network=Unconnected)
+    xr.testing.assert_identical(loaded.forecast(weather, "6h"), forecast)
+
+
+def test_making_a_model_changes_no_setting_of_jax(monkeypatch):
+    monkeypatch.setattr(jax.config, "update", lambda *setting: pytest.fail(f"set {setting}"))
+    assert gl.load_model("demo").stepper().task.frames == 2

@@ -1,61 +1,106 @@
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option, echo
 
-from graphcast_lite.cli import options
+from graphcast_lite.cli import options, product_options
 
 
 def forecast(
     inputs: options.Inputs,
     model: options.ModelName,
-    output: options.Output,
+    output: Annotated[
+        Path,
+        Option(
+            "--output",
+            "-o",
+            help="Where to write. A field such as {start:%Y%m%d%H} takes the start's date.",
+        ),
+    ],
     lead: options.Lead = "10d",
     start: options.Start = None,
     end: options.End = None,
     every: options.Every = None,
+    max_age: Annotated[
+        str | None, Option(metavar="DURATION", help="Fail if the start is older, such as 12h.")
+    ] = None,
+    forcing: Annotated[
+        list[str] | None,
+        Option(metavar="INPUT", help="The model's given forcings, through the lead. Repeatable."),
+    ] = None,
     stats: options.Stats = None,
     precision: options.Precision = "bfloat16",
-    variables: options.Variables = None,
+    members: Annotated[
+        int | None, Option(metavar="N", help="Make an ensemble, from a model with noise.")
+    ] = None,
+    perturb: Annotated[
+        float | None,
+        Option(metavar="SIZE", help="As an experiment, perturb the members' starts; try 0.5."),
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Fixes the noise and the perturbations.")] = 0,
+    variables: product_options.Variables = None,
     levels: options.Levels = None,
     region: options.Region = None,
-    members: Annotated[
-        int | None, Option(metavar="N", help="Make an ensemble; member 0 is unperturbed.")
-    ] = None,
-    seed: Annotated[int, Option(metavar="N", help="Fixes the members' perturbations.")] = 0,
+    sites: product_options.Sites = None,
+    daily: product_options.Daily = False,
+    timezone: product_options.Timezone = None,
+    summary: product_options.Summary = False,
+    quantiles: product_options.Quantiles = None,
+    threshold: product_options.Threshold = None,
     memory: options.Memory = None,
     no_clip: Annotated[bool, Option("--no-clip", help="Keep negative precipitation.")] = False,
     allow_coarse: options.AllowCoarse = False,
+    assume: options.Assume = None,
     overwrite: options.Overwrite = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue a forecast that was stopped, if there is one.")
+    ] = False,
     coordinator: options.Coordinator = None,
     processes: options.Processes = None,
     process_id: options.ProcessId = None,
 ) -> None:
-    """Forecast the weather into a .nc, .zarr or .grib2 file."""
-    from graphcast_lite.weather.writing import check_output, check_writable
+    """Forecast the weather into a .nc, .zarr or .grib2 file, or for sites into a .csv."""
+    from graphcast_lite.products import Request
+    from graphcast_lite.weather.writing import check_output
+    from graphcast_lite.weather.writing.templates import is_template
 
-    check_writable(output, ())  # before anything slow is loaded or downloaded
-    check_output(output, overwrite, inputs)
+    products: dict[str, Any] = {"variables": variables, "levels": levels, "region": region}
+    products |= {"sites": sites, "daily": daily, "timezone": timezone, "summary": summary}
+    products |= {"quantiles": quantiles, "threshold": threshold}
+    request = Request.parse(**products)  # mistakes show before anything is loaded or downloaded
+    if not is_template(output):
+        request.check_output(output)
+        check_output(output, overwrite, [inputs, forcing or ()])
 
     from graphcast_lite.model import load_model
     from graphcast_lite.runtime.cluster import is_leader, join_cluster
+    from graphcast_lite.runtime.devices import unused_card_notice
 
     join_cluster(coordinator, processes, process_id)
+    if notice := unused_card_notice():
+        echo(notice, err=True)
     rollout = load_model(model, stats, precision).rollout(
         inputs,
         lead,
         start=start,
         end=end,
         every=every,
-        variables=variables,
-        levels=levels,
-        region=region,
+        max_age=max_age,
+        forcing=forcing or None,
         members=members,
+        perturb=perturb,
         seed=seed,
         memory=memory,
         clip=not no_clip,
         allow_coarse=allow_coarse,
+        assume=assume,
+        **products,
     )
-    echo(rollout, err=True)
-    rollout.write(output, overwrite)
     if is_leader():
-        echo(f"Wrote {output}")
+        echo(rollout.describe(), err=True)
+    written = rollout.write(output, overwrite, resume)
+    if is_leader():
+        if rollout.skipped:
+            echo(rollout.describe_skipped(), err=True)
+        for path in written:
+            echo(f"Wrote {path}")

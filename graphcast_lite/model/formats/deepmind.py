@@ -1,6 +1,6 @@
 """DeepMind's files: a checkpoint (`.npz`) and three NetCDF files of statistics."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,13 +15,14 @@ from graphcast_lite.model.forcings import FORCINGS
 from graphcast_lite.model.formats.official import STATISTICS_FILES
 from graphcast_lite.model.model_file import LARGEST_GRID, Card, ModelFile, statistics_dataset
 from graphcast_lite.model.task import Task
-from graphcast_lite.network import Architecture
+from graphcast_lite.network import Architecture, GraphCast
 from graphcast_lite.network.graphcast import NODE_FEATURES
 from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.times import HOUR, format_duration, parse_duration
 from graphcast_lite.weather.writing import check_output
 
 CHECKPOINT_FILE, STATIC_FILE = "checkpoint.npz", "static.nc"
+CARD_ATTRIBUTE = "graphcast_lite_card"  # in the static file, as a checkpoint has no place for it
 LARGEST_CHECKPOINT = 16 * 2**30  # bytes, unpacked; the official ones have 0.14 GiB
 OPTIONAL_SETTING = "mesh2grid_edge_normalization_factor"
 MODEL_CONFIG = (
@@ -69,6 +70,7 @@ def _mlp_keys(path: str, architecture: Architecture, normalised: bool) -> Iterat
 
 
 def import_weights(arrays: Mapping[str, np.ndarray], architecture: Architecture) -> hk.Params:
+    """Our parameter tree, from a checkpoint's arrays."""
     params: dict[str, dict[str, Any]] = {}
     for key, module, name in weight_keys(architecture):
         params.setdefault(module, {})[name] = np.asarray(arrays[key], np.float32)
@@ -78,7 +80,7 @@ def import_weights(arrays: Mapping[str, np.ndarray], architecture: Architecture)
 
 
 def export_weights(params: hk.Params, architecture: Architecture) -> dict[str, np.ndarray]:
-    """Weights that no output depends on are written as zeros."""
+    """A checkpoint's arrays, from our parameter tree. Those that reach no output are zeros."""
     arrays = {}
     for key, module, name in weight_keys(architecture):
         arrays[key] = np.asarray(params[module][name])
@@ -91,7 +93,10 @@ def export_weights(params: hk.Params, architecture: Architecture) -> dict[str, n
 
 
 def read_checkpoint(path: Path, stats: Path) -> ModelFile:
-    """The description inside is known to be out of date, so only the config counts."""
+    """Read the checkpoint at `path`, with the statistics in the folder `stats`.
+
+    The descriptions in official checkpoints are out of date, so only the config counts.
+    """
     with np.load(path, allow_pickle=False) as file:
         if sum(member.file_size for member in file.zip.infolist()) > LARGEST_CHECKPOINT:
             raise GraphCastError(f"it unpacks to more than {LARGEST_CHECKPOINT >> 30} GiB")
@@ -121,27 +126,33 @@ def read_checkpoint(path: Path, stats: Path) -> ModelFile:
         frames=int(parse_duration(str(arrays["task_config:input_duration"])) // (6 * HOUR)),
     )
     static = xr.Dataset(coords=_grid(float(arrays["model_config:resolution"])))
+    card = Card(
+        name=path.stem,
+        description=str(arrays.get("description", "")),
+        license=str(arrays.get("license", "")),
+        start_hours=(0, 6, 12, 18),
+    )
     if path.name == CHECKPOINT_FILE and path.with_name(STATIC_FILE).is_file():  # one of our exports
         static = xr.load_dataset(path.with_name(STATIC_FILE), engine="netcdf4")
+        if CARD_ATTRIBUTE in static.attrs:
+            card = Card.model_validate_json(static.attrs.pop(CARD_ATTRIBUTE))
     return ModelFile(
         task,
         architecture,
         import_weights(arrays, architecture),
         _select_statistics(tables, task, stats),
         static,
-        card=Card(
-            name=path.stem,
-            description=str(arrays.get("description", "")),
-            license=str(arrays.get("license", "")),
-            start_hours=(0, 6, 12, 18),
-        ),
+        card=card,
     )
 
 
-def export(model: ModelFile, folder: Path, overwrite: bool, inputs: Any = ()) -> None:
-    """Write `checkpoint.npz`, the statistics, and the grid with its static fields into `folder`."""
+def export(model: ModelFile, folder: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Write the checkpoint, the statistics, and a file with the grid, static fields and card."""
     if obstacles := _obstacles(model):
-        raise GraphCastError(f"DeepMind's format cannot hold {', '.join(obstacles)}.")
+        raise GraphCastError(
+            f"DeepMind's format cannot hold {', '.join(obstacles)}. "
+            "Share the model's .safetensors file instead."
+        )
     for name in (CHECKPOINT_FILE, STATIC_FILE, *STATISTICS_FILES):
         check_output(folder / name, overwrite, inputs)
     with TemporaryDirectory(dir=folder) as draft:
@@ -167,13 +178,17 @@ def _write_checkpoint(model: ModelFile, folder: Path) -> None:
     statistics = model.statistics.assign_coords(level=np.array(task.levels, np.int32))
     for name, file in zip(STATISTICS, STATISTICS_FILES, strict=True):
         statistics.sel(statistic=name, drop=True).to_netcdf(folder / file)
-    model.static.to_netcdf(folder / STATIC_FILE)
+    card = {CARD_ATTRIBUTE: model.card.model_dump_json()}
+    model.static.assign_attrs(card).to_netcdf(folder / STATIC_FILE)
 
 
 def _obstacles(model: ModelFile) -> list[str]:
-    """What this model has that DeepMind's format cannot say."""
+    """What this model has that DeepMind's format cannot hold."""
     options = model.architecture.model_dump(exclude=set(MODEL_CONFIG), exclude_defaults=True)
-    obstacles = [f"the option {name} = {value}" for name, value in options.items()]
+    obstacles = ["the noise of an ensemble model"] if options.pop("noise", 0) else []
+    obstacles += [f"the option {name} = {value}" for name, value in options.items()]
+    if model.network is not GraphCast:
+        obstacles.append(f"the network {model.network.__name__}")
     if model.task.step != 6 * HOUR:
         obstacles.append(f"a time step of {model.task.time_step} (it is always 6h)")
     if any(level % 1 for level in model.task.levels):

@@ -16,8 +16,8 @@ from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.channels import GRID
 from graphcast_lite.model.model_file import Card, ModelFile, statistics_dataset
 from graphcast_lite.model.task import Task
-from graphcast_lite.network import Architecture
-from graphcast_lite.weather.writing.paths import atomic_write
+from graphcast_lite.network import Architecture, GraphCast
+from graphcast_lite.weather.atomic import atomic_write
 
 # Format 2 added fields to the config. Their defaults are what format 1 meant.
 FORMAT_VERSION = 2
@@ -26,7 +26,19 @@ MODEL_FILE = "model.safetensors"  # its name in a run folder
 
 
 def write_model(model: ModelFile, path: Path) -> None:
-    """The file appears whole or not at all."""
+    """Write `model` to `path`, in full or not at all."""
+    config, tensors = _contents(model)
+    header = {HEADER: config, "crc32": _checksum(config, tensors)}
+    with atomic_write(path) as draft:
+        draft.write_bytes(safetensors.numpy.save(tensors, header))
+
+
+def model_checksum(model: ModelFile) -> str:
+    """The checksum that the model's file has, wherever the model came from."""
+    return _checksum(*_contents(model))
+
+
+def _contents(model: ModelFile) -> tuple[str, dict[str, np.ndarray]]:
     weights = hk.data_structures.traverse(model.params)
     arrays: dict[str, Any] = {f"params/{module}/{name}": w for module, name, w in weights}
     arrays |= {f"grid/{axis}": model.static[axis] for axis in GRID if axis in model.static.coords}
@@ -35,16 +47,15 @@ def write_model(model: ModelFile, path: Path) -> None:
         for name, array in fields.items():
             order = [axis for axis in ("statistic", "level", *GRID) if axis in array.dims]
             arrays[f"{group}/{name}"] = array.transpose(*order)
-    tensors = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
+    tensors = {key: np.asarray(array, order="C") for key, array in arrays.items()}
     parts = {part: getattr(model, part).model_dump() for part in ("task", "architecture", "card")}
+    parts["network"] = model.network.__name__
     config = json.dumps({"format_version": FORMAT_VERSION, "written_by": __version__, **parts})
-    header = {HEADER: config, "crc32": _checksum(config, tensors)}
-
-    with atomic_write(path) as draft:
-        draft.write_bytes(safetensors.numpy.save(tensors, header))
+    return config, tensors
 
 
-def read_model(path: Path) -> ModelFile:
+def read_model(path: Path, network: type[GraphCast] = GraphCast) -> ModelFile:
+    """Read a model file of this format or an earlier one, which was saved with this `network`."""
     with safe_open(path, framework="numpy") as file:
         header = file.metadata() or {}
         if HEADER not in header:
@@ -52,6 +63,11 @@ def read_model(path: Path) -> ModelFile:
         config = json.loads(header[HEADER])
         if config["format_version"] > FORMAT_VERSION:
             raise GraphCastError(f"it needs graphcast-lite {config['written_by']}; please upgrade")
+        if (saved := config.get("network", "GraphCast")) != network.__name__:
+            raise GraphCastError(
+                f"its network is the class {saved}, not {network.__name__}, and a file holds no "
+                f"code; load it in Python with `load_model(path, network={saved})`"
+            )
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     if header["crc32"] != _checksum(header[HEADER], tensors):
         raise GraphCastError("its contents do not match their checksum; copy it again")
@@ -76,6 +92,7 @@ def read_model(path: Path) -> ModelFile:
         on_grid("static"),
         on_grid("holes"),
         Card(**config["card"]),
+        network=network,
     )
 
 
