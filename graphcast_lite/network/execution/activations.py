@@ -81,6 +81,9 @@ def _layer_norm_backward(
 ) -> tuple[Array, ...]:
     x, bias, scale = kept
     inverse_stddev = _inverse_stddev(x := _stored(x) + bias)
+    cotangent = jax.lax.platform_dependent(
+        cotangent, cpu=_stored, default=lambda x: x
+    )  # read 4 times
     unit, cotangent = x * inverse_stddev, cotangent.astype(jnp.float32)
     for_unit = cotangent * scale
     for_x = inverse_stddev * (for_unit - unit * _row_mean(for_unit * unit))

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 TILE = 32  # accelerators multiply whole tiles, and fall back to slow code for ragged sizes
-OVER_ROWS = (((0,), (0,)), ((), ()))  # `x.T @ y`, which a CPU multiplies without transposing `x`
 
 
 def matmul(x: Float[Array, "rows inputs"], w: Float[Array, "inputs outputs"]) -> Array:
@@ -23,24 +22,33 @@ def matmul(x: Float[Array, "rows inputs"], w: Float[Array, "inputs outputs"]) ->
 
 @jax.custom_vjp
 def _low_precision(x: Array, w: Array) -> Array:
-    # A CPU uses its bfloat16 instructions only for a float32 result. An accelerator is held back
-    # by memory traffic, so there the result is stored in bfloat16.
-    return jax.lax.platform_dependent(
-        x,
-        w.astype(x.dtype),
-        cpu=partial(jnp.dot, preferred_element_type=jnp.float32),
-        default=lambda x, w: jnp.dot(x, w).astype(jnp.float32),
-    )
+    return _rows_times(x, w, axis=0)
 
 
 def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     """Left to itself, JAX would multiply by the float32 cotangent, at half the speed or less."""
     x, w = saved
     cotangent = cotangent.astype(x.dtype)
-    return (
-        _low_precision(cotangent, w.T).astype(x.dtype),
-        jax.lax.dot_general(x, cotangent, OVER_ROWS, preferred_element_type=jnp.float32),
+    return _rows_times(cotangent, w, axis=1).astype(x.dtype), _dot(
+        x, cotangent, (0, 0), jnp.float32
     )
 
 
 _low_precision.defvjp(lambda x, w: (_low_precision(x, w), (x, w)), _backward)
+
+
+@partial(jax.jit, static_argnames="axis")
+def _rows_times(x: Array, w: Array, axis: int) -> Array:
+    # A CPU uses its bfloat16 instructions only for a float32 result. An accelerator is held back
+    # by memory traffic, so there the result is stored in bfloat16.
+    return jax.lax.platform_dependent(
+        x,
+        w.astype(x.dtype),
+        cpu=lambda x, w: _dot(x, w, (1, axis), jnp.float32),
+        default=lambda x, w: _dot(x, w, (1, axis), x.dtype).astype(jnp.float32),
+    )
+
+
+def _dot(a: Array, b: Array, axes: tuple[int, int], result: jax.typing.DTypeLike) -> Array:
+    """Sum over one axis of each. After an explicit transpose, a CPU would work in float32."""
+    return jnp.tensordot(a, b, axes, preferred_element_type=result)
