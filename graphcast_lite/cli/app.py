@@ -33,7 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for name in COMMANDS:
-    if not find_spec(f"graphcast_lite.cli.commands.{name}"):
+    if name == "benchmark" and not find_spec(f"graphcast_lite.cli.commands.{name}"):
         continue
     app.command(name)(_function(name))
 

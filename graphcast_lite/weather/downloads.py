@@ -19,6 +19,7 @@ from graphcast_lite.weather.atomic import disk_errors, sync
 from graphcast_lite.weather.cache import cache_folder, digest
 
 pooch.get_logger().setLevel(logging.WARNING)  # It would print addresses with their passwords.
+_BAR_BYTES = 2**23
 _AS_STORED = {"Accept-Encoding": "identity"}  # Sizes and hashes are of the stored bytes.
 
 
@@ -72,8 +73,9 @@ def _retrieve(
     url: str, path: Path, headers: Mapping[str, str], check: Callable[[Path], bool]
 ) -> None:
     def downloader(address: str, scratch: str, _: pooch.Pooch) -> None:
-        # pooch sets the bar's total, but only if it has one.
-        with progress(desc=path.name[:30], total=1, unit="B", unit_scale=True) as bar:
+        size = int(headers.get("Content-Length", 0))
+        shown = {"disable": size < _BAR_BYTES, "delay": 0}  # pooch's reset defeats a delay.
+        with progress(desc=path.name[:30], total=size, unit="B", unit_scale=True, **shown) as bar:
             get = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**20, **_options())
             get(address, scratch, None)
         if not check(Path(scratch)):

@@ -136,8 +136,8 @@ def _client(root: str, retries: int, process: int) -> HTTPStore:
     if login:
         token = base64.b64encode(unquote(login).encode()).decode()
         options["default_headers"] = {"Authorization": f"Basic {token}"}
-    if bundle := os.environ.get("REQUESTS_CA_BUNDLE"):
-        options["root_certificate"] = Path(bundle).read_bytes()
+    if (bundle := Path(os.environ.get("REQUESTS_CA_BUNDLE", ""))).is_file():
+        options["root_certificate"] = bundle.read_bytes()
     retry: Any = {
         "max_retries": retries,
         "retry_timeout": timedelta(days=1),
@@ -166,6 +166,8 @@ def explained(url: str) -> Iterator[None]:
             raise refusal(url, int(status[1])) from None
         if re.search("certificate|SSL", str(error), re.IGNORECASE):
             cause = "no secure connection (behind a proxy, set REQUESTS_CA_BUNDLE)"
+        elif "MissingContentLength" in str(error):
+            cause = "the server does not state its size, so it must be downloaded first"
         else:
             cause = "the server cannot be reached, or the connection was cut"
         raise failure(url, cause) from None

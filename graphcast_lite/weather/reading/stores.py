@@ -39,6 +39,8 @@ def zarr_pieces(store: "Path | str | Store", origin: str) -> list[Piece]:
         return pieces_of(dataset.variables, dataset.attrs, origin)
     except GraphCastError:
         raise
+    except FileNotFoundError as error:
+        raise Unreadable("there is no Zarr group there, or it is not public.") from error
     except Exception as error:  # zarr and each of its codecs have their own exceptions
         raise Unreadable(f"it is not a readable Zarr store ({error}).") from error
 

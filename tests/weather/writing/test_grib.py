@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather import open_forecast
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.writing import check_writable, grib_file, grib_keys
@@ -123,6 +124,7 @@ def test_the_credit_is_in_every_message_and_changes_no_value(tmp_path):
     plain = write(forecast, tmp_path / "a.grib2")
     credited = write(forecast.assign_attrs(license=credit), tmp_path / "b.grib2")
     assert credited.read_bytes().count(credit.encode()) == 7
+    assert open_forecast(credited).attrs["license"] == credit
     keys = ("shortName", "level", "stepRange", "values")
     np.testing.assert_equal(list(messages(credited, *keys)), list(messages(plain, *keys)))
 

@@ -12,7 +12,8 @@ import pytest
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather.forecasts import LEAD, open_forecast
+from graphcast_lite.weather import open_forecast
+from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.writing import batches, layout, stream
 from tests.weather.made_forecasts import STEP, made_forecast, pieces_of, write
 
