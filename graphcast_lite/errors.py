@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Options that take no value, and options whose keyword has another name.
-FLAGS = {"allow-coarse", "daily", "overwrite", "resume"}
+FLAGS = {"allow-coarse", "daily", "overwrite", "resume", "summary"}
 KEYWORDS = {"no-clip": "clip=False", "from": "from_="}
 
 # Text in backticks is a command, and stays. A value has a digit or `=` in it.

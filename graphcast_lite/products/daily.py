@@ -10,14 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.products.derived import DERIVED
 from graphcast_lite.products.directions import is_direction, to_degrees, to_vectors
 from graphcast_lite.products.steps import Attributes, Fields, Step
-from graphcast_lite.weather.forecasts import accumulation_window
+from graphcast_lite.weather.facts import Facts
 from graphcast_lite.weather.times import HOUR, format_duration
 
 log = logging.getLogger(__name__)
@@ -81,15 +80,10 @@ def daily_names(name: str, attrs: Attributes) -> dict[str, str]:
     """The daily variables that are made of one variable, by statistic."""
     if name in DERIVED and DERIVED[name].cumulative:
         return {"end": name}
-    if _window(name, attrs) is not None:
+    if Facts.of(attrs, name).statistic == "sum":
         return {"total": re.sub(r"_\d+hr$", "", name) + "_daily_total"}
     statistics = ("mean",) if is_direction(name, attrs) else ("mean", "min", "max")
     return {statistic: f"{name}_daily_{statistic}" for statistic in statistics}
-
-
-def _window(name: str, attrs: Attributes) -> np.timedelta64 | None:
-    stated = attrs.get("accumulation_window")
-    return pd.Timedelta(stated).to_timedelta64() if stated else accumulation_window(name)
 
 
 class DailyValues:
@@ -114,7 +108,7 @@ class DailyValues:
         self.count = max(map(len, days))
         if not self.count:
             raise GraphCastError(
-                f"--daily finds no whole day in {zone} within {format_duration(leads[-1])} of the "
+                f"There is no whole day in {zone} within {format_duration(leads[-1])} of the "
                 "start. Use a longer forecast: two days always hold one."
             )
         self.coords = self._coordinates(days)
@@ -198,7 +192,7 @@ class DailyValues:
         }
 
     def _attributes(self, name: str, statistic: str) -> Attributes:
-        attrs = {k: v for k, v in self.inputs[name].items() if k != "accumulation_window"}
+        attrs = {k: v for k, v in self.inputs[name].items() if not k.endswith("_window")}
         what = attrs.get("long_name", name)
         if statistic == "end":
             return attrs | {"long_name": f"{what}, at the end of the day"}
@@ -232,20 +226,20 @@ def _even_step(leads: np.ndarray, variables: Mapping[str, Attributes]) -> np.tim
     step, *others = np.unique(np.diff(leads) if len(leads) > 1 else leads)
     if others or not 0 * HOUR < step <= 12 * HOUR:
         raise GraphCastError(
-            "--daily needs leads that are evenly spaced and at most 12h apart. Use a forecast "
+            "Daily values need leads that are evenly spaced and at most 12h apart. Use a forecast "
             "with all its leads."
         )
     for name, attrs in variables.items():
-        if "realization:" in attrs.get("cell_methods", ""):
+        facts = Facts.of(attrs, name)
+        if facts.ensemble:
             raise GraphCastError(
-                f"--daily needs the members, and {name} is a statistic over them. Ask for daily "
-                "values and ensemble statistics together."
+                f"Daily values need the members, and {name} is a statistic over them. Ask for "
+                "daily values and ensemble statistics together."
             )
-        window = _window(name, attrs)
-        if window is not None and window != step:
+        if "total" in daily_names(name, attrs) and facts.window != step:
             raise GraphCastError(
-                f"{name} holds totals over {format_duration(window)}, and the leads are "
-                f"{format_duration(step)} apart, so they do not add up to days. Leave it out of "
-                "--variables, or use a forecast with all its leads."
+                f"{name} is {facts.describe_time()}, and the leads are {format_duration(step)} "
+                "apart, so it does not add up to days. Leave it out of --variables, or use a "
+                "forecast with all its leads."
             )
     return step

@@ -10,12 +10,13 @@ import xarray as xr
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.products.directions import to_degrees
 from graphcast_lite.products.steps import Fields, Step
-from graphcast_lite.weather.forecasts import LEAD, accumulation_window
+from graphcast_lite.weather.facts import Facts
+from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES
 from graphcast_lite.weather.lazy import LazyFields, as_slice, lazy_variable
-from graphcast_lite.weather.selection import Selection
+from graphcast_lite.weather.selection import find_variables
 from graphcast_lite.weather.times import format_duration
-from graphcast_lite.weather.variables import GRAVITY
+from graphcast_lite.weather.variables import GRAVITY, accumulation_window
 
 DRY_AIR, VAPOUR = 287.0475, 461.5231  # gas constants, J/kg/K
 DRIEST = 1e-8  # kg/kg. A model's humidity can be zero or negative, which has no dew point.
@@ -148,7 +149,7 @@ def resolve(word: str, names: Iterable[str]) -> list[str]:
     choices = names + derivable(names)
     name = word if word in names else derived_name(word)
     if name is None:
-        return list(Selection((word,)).indices(choices, None, [0], [0]).variables)
+        return list(find_variables([word], choices))
     if name not in choices:
         missing = " and ".join(need for need in DERIVED[name].inputs if need not in names)
         raise GraphCastError(
@@ -167,6 +168,13 @@ def check_derivable(name: str, data: xr.Dataset) -> None:
     """Refuse data that has the inputs of the derived variable `name`, but not in a usable form."""
     row = DERIVED[name]
     first = row.inputs_among(map(str, data))[0]
+    facts = Facts.of(data[first].attrs, first)
+    if facts.ensemble or facts.is_averaged:
+        over = "members" if facts.ensemble else "time"
+        raise GraphCastError(
+            f"Cannot derive {name}: {first} is a statistic over {over}. Derive it from the values "
+            "that the statistic was made of."
+        )
     if row.uses_pressure and "level" not in data[first].coords:
         raise GraphCastError(f"Cannot derive {name}: {first} is not on pressure levels.")
     if row.cumulative:

@@ -15,6 +15,7 @@ from graphcast_lite.products.steps import Attributes, Fields, Step
 from graphcast_lite.products.thresholds import Threshold
 
 BLOCK = 2**20  # values that are worked on together
+CELL_METHODS = {"mean": "mean", "spread": "standard_deviation"}  # CF has none for a quantile
 
 
 def is_perturbed(attrs: Mapping[str, Any]) -> bool:
@@ -79,18 +80,19 @@ class EnsembleStatistics:
         """For each statistic, the variable that it is made of, and its attributes."""
         described = {}
         for name, attrs in self.inputs.items():
-            methods = {"mean": "mean", "spread": "standard_deviation"}
+            statistics = {"mean": "mean", "spread": "spread"}
             if name not in self.directions:
-                methods |= {_suffix(q): f"point ({q:g} quantile)" for q in self.quantiles}
-            for suffix, method in methods.items():
-                words = method.removeprefix("point ").strip("()").replace("_", " ")
-                cell_methods = f"{attrs.get('cell_methods', '')} realization: {method}".strip()
-                long_name = f"{attrs.get('long_name', name)}, {words} of {self.members} members"
-                changed = {"long_name": long_name, "cell_methods": cell_methods}
+                statistics |= {_suffix(q): f"{q:g} quantile" for q in self.quantiles}
+            for suffix, statistic in statistics.items():
+                long_name = f"{attrs.get('long_name', name)}, {statistic} of {self.members} members"
+                changed = {"long_name": long_name, "ensemble_statistic": statistic}
+                if method := CELL_METHODS.get(statistic):
+                    methods = f"{attrs.get('cell_methods', '')} realization: {method}"
+                    changed["cell_methods"] = methods.strip()
                 described[f"{name}_{suffix}"] = name, attrs | changed
         for name, threshold in self.thresholds.items():
             long_name = f"Share of {self.members} members with {threshold}"
-            attrs = {"units": "1", "long_name": long_name, "cell_methods": "realization: mean"}
+            attrs = {"units": "1", "long_name": long_name, "ensemble_statistic": "probability"}
             described[name] = threshold.variable, attrs
         return described
 

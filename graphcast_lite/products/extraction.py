@@ -14,7 +14,8 @@ from graphcast_lite.products.request import Names, Numbers, Request
 from graphcast_lite.products.sites import SitesLike
 from graphcast_lite.products.steps import Step
 from graphcast_lite.progress import progress
-from graphcast_lite.weather.forecasts import LEAD, open_forecast
+from graphcast_lite.weather import Assume, open_forecast
+from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.lazy import as_slice
 from graphcast_lite.weather.reading import Inputs
 from graphcast_lite.weather.writing import check_output
@@ -35,6 +36,7 @@ def extract(
     summary: bool = False,
     quantiles: Numbers | None = None,
     threshold: Names | None = None,
+    assume: Assume = None,
     overwrite: bool = False,
     resume: bool = False,
 ) -> xr.Dataset | None:
@@ -54,6 +56,7 @@ def extract(
         summary: The mean and the spread of an ensemble, in place of its members.
         quantiles: Those, and these quantiles, such as `[0.1, 0.5, 0.9]`.
         threshold: Those, and the probability of each of these, such as `"t2m>30degC"`.
+        assume: Facts that the files leave open, as for `open_weather`.
         overwrite: Replace `output` if it exists.
         resume: Continue an `output` that was left unfinished.
 
@@ -66,7 +69,7 @@ def extract(
     if output is not None:
         request.check_output(output)
         check_output(output, overwrite, forecast)
-    product = Product(request, open_forecast(forecast))
+    product = Product(request, open_forecast(forecast, assume))
     if output is None:
         return product.collect(stored_steps(product))
     product.write(
@@ -75,6 +78,7 @@ def extract(
         overwrite=overwrite,
         resume=resume,
         inputs=forecast,
+        job={"assume": str(assume)},
     )
     return None
 

@@ -25,6 +25,7 @@ from graphcast_lite.products.steps import Attributes, Step
 from graphcast_lite.products.thresholds import Threshold
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES, Grid
+from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.writing import check_writable, write_forecast
 from graphcast_lite.weather.writing.paths import real_path
 from graphcast_lite.weather.writing.stream import Done
@@ -41,15 +42,12 @@ class Product:
 
     def __init__(self, request: Request, whole: xr.Dataset) -> None:
         self.request, self.whole = request, whole
-        stored = list(map(str, whole))
-        words = request.selection.variables
+        stored, words = list(map(str, whole)), request.selection.variables
         shown = stored if words is None else [n for word in words for n in resolve(word, stored)]
-        self._shown = list(dict.fromkeys(shown))
-        levels_kept = replace(request.selection, variables=None).apply(whole)
-        thresholds = [
-            threshold.resolve(levels_kept, daily=bool(request.timezone))
-            for threshold in request.thresholds
-        ]
+        shown = list(dict.fromkeys(shown))
+        # Without grid points, so that picking the levels copies nothing.
+        outline = Selection(levels=request.selection.levels).apply(whole.isel(latitude=slice(0)))
+        thresholds = [t.resolve(outline, bool(request.timezone)) for t in request.thresholds]
         names = list(dict.fromkeys(shown + [threshold.variable for threshold in thresholds]))
         self._derived = [name for name in names if name not in stored]
         for name in self._derived:
@@ -57,7 +55,7 @@ class Product:
         inputs = {n: DERIVED[n].inputs_among(stored) if n in self._derived else (n,) for n in names}
         needed = replace(request.selection, variables=sum(inputs.values(), ()))
         self.cut = needed.indices(
-            stored, whole.coords.get("level"), whole.latitude, whole.longitude
+            stored, whole.coords.get("level"), *(whole[axis] for axis in AXES)
         )
 
         self._sites = request.sites and SiteInterpolator(Grid.of(whole), request.sites)
@@ -70,14 +68,14 @@ class Product:
                 attrs, whole.time.values, whole[LEAD].values, request.timezone
             )
             attrs = _follow(self._daily.variables, on_levels)
-            shown = [daily for name in self._shown for daily in self._daily.names[name].values()]
+            shown = [daily for name in shown for daily in self._daily.names[name].values()]
             thresholds = [threshold.on_days(self._daily) for threshold in thresholds]
         if request.summary:
             summarised = {name: attrs[name] for name in shown}
             self._ensemble = self._statistics(summarised, thresholds)
             attrs = _follow(self._ensemble.variables, on_levels)
             on_levels -= {n for n, t in self._ensemble.thresholds.items() if t.level is not None}
-        self.template = self._template(attrs, on_levels, levels_kept)
+        self.template = self._template(attrs, on_levels)
 
     @property
     def nbytes(self) -> int:
@@ -204,10 +202,10 @@ class Product:
         leads = self._daily.count if self._daily else self.whole.sizes[LEAD]
         return EnsembleStatistics(variables, members, leads, quantiles, thresholds, self.cut.level)
 
-    def _template(
-        self, variables: Mapping[str, Attributes], on_levels: set[str], cut: xr.Dataset
-    ) -> xr.Dataset:
-        coords = {str(name): labels.variable for name, labels in cut.coords.items()}
+    def _template(self, variables: Mapping[str, Attributes], on_levels: set[str]) -> xr.Dataset:
+        coords = {str(name): labels.variable for name, labels in self.whole.coords.items()}
+        for axis in {"level", *AXES} & set(self.whole.dims):
+            coords[axis] = xr.Variable(axis, getattr(self.cut, axis), coords[axis].attrs)
         attrs = dict(self.whole.attrs)
         if sites := self.request.sites:
             for axis, labels in zip(AXES, (sites.latitude, sites.longitude), strict=True):

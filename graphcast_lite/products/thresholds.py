@@ -12,6 +12,7 @@ from graphcast_lite.products.daily import DailyValues
 from graphcast_lite.products.derived import DERIVED, resolve, split_level
 from graphcast_lite.products.directions import is_direction
 from graphcast_lite.weather.checks import list_levels
+from graphcast_lite.weather.units import conversion
 
 COMPARISONS = {
     ">": ("above", np.greater),
@@ -45,7 +46,7 @@ class Threshold:
         match = _FORM.fullmatch(str(text).strip().replace("\N{MINUS SIGN}", "-"))
         if not match:
             raise GraphCastError(
-                f'Cannot read --threshold "{text}". Write a variable, > or <, a number and its '
+                f'Cannot read the threshold "{text}". Write a variable, > or <, a number and its '
                 'units, like "t2m>30degC" or "tp>=0.5mm". A shell needs the quotes.'
             )
         variable, comparison, number, units = match.groups("")
@@ -113,23 +114,18 @@ class Threshold:
         return self.text
 
     def _value_in(self, units: str) -> float:
-        from graphcast_lite.weather.units import convert
-
         if not self.units:
             if units not in ("", "1"):
                 raise self._error(f"the number needs units, such as {units}")
             return self.number
         if not units:
             raise self._error("the variable does not say its units. Give the number alone")
-        try:
-            return float(convert(np.float64(self.number), self.units, units))
-        except GraphCastError:
-            raise self._error(
-                f"{self.units} does not convert to {units}. Use other units"
-            ) from None
+        if (convert := conversion(self.units, units)) is None:
+            raise self._error(f"{self.units} does not convert to {units}. Use other units")
+        return convert(self.number)
 
     def _error(self, reason: str) -> GraphCastError:
-        return GraphCastError(f'Cannot use --threshold "{self.text}": {reason}.')
+        return GraphCastError(f'Cannot use the threshold "{self.text}": {reason}.')
 
 
 def parse_thresholds(texts: str | Iterable[str] | None) -> tuple[Threshold, ...]:

@@ -86,7 +86,7 @@ def test_the_mean_direction_is_taken_across_north():
     [
         (slice(3), {}, "no whole day"),
         ([0, 1, 3, 4, 5, 6, 7], {}, "evenly spaced"),
-        (slice(1, None, 2), {}, "totals over 6h, and the leads are 12h apart"),
+        (slice(1, None, 2), {}, "a sum over 6h, and the leads are 12h apart"),
         (slice(None), {"timezone": "oslo"}, "such as Europe/Oslo"),
         (slice(None), {"timezone": "America/New York"}, "such as America/New_York"),
         (slice(None), {"timezone": "UTC", "daily": False}, "only sets the days"),

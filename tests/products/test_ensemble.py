@@ -113,7 +113,7 @@ def test_a_threshold_that_cannot_be_used_is_refused(forecast, text, cause):
 
 
 def test_statistics_need_members_and_quantiles_are_shares(forecast):
-    with pytest.raises(GraphCastError, match="--threshold needs an ensemble"):
+    with pytest.raises(GraphCastError, match="needs an ensemble"):
         extract(made(), threshold="t2m>0degC")
     with pytest.raises(GraphCastError, match="from 0 to 1"):
         extract(forecast, quantiles="10,90")

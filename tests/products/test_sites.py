@@ -116,5 +116,5 @@ def test_the_sites_file_is_never_replaced_and_a_table_needs_sites(tmp_path):
     (tmp_path / "s.csv").write_text("name,lat,lon\na,1,2\n")
     with pytest.raises(GraphCastError, match="would change the input"):
         extract(made(), tmp_path / "s.csv", sites=tmp_path / "s.csv", overwrite=True)
-    with pytest.raises(GraphCastError, match="Add --sites"):
+    with pytest.raises(GraphCastError, match="Add sites="):
         extract(made(), tmp_path / "a.csv")

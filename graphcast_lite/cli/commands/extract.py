@@ -19,6 +19,7 @@ def extract(
     summary: product_options.Summary = False,
     quantiles: product_options.Quantiles = None,
     threshold: product_options.Threshold = None,
+    assume: options.Assume = None,
     resume: Annotated[bool, Option("--resume", help="Continue an unfinished output.")] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -37,6 +38,7 @@ def extract(
         summary=summary,
         quantiles=quantiles,
         threshold=threshold,
+        assume=assume,
         overwrite=overwrite,
         resume=resume,
     )

@@ -31,6 +31,7 @@ def tracks(
     min_distance: Annotated[
         float, Option(metavar="KM", help="How far a low must move, unless it gets twice as deep.")
     ] = 1000,
+    assume: options.Assume = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Follow cyclones through a forecast, an ensemble or analyses, into a CSV table."""
@@ -59,6 +60,7 @@ def tracks(
         min_depth=min_depth,
         min_duration=min_duration,
         min_distance=min_distance,
+        assume=assume,
     )
     cyclones.write_tracks(table, output, overwrite, sources)
     echo(f"Wrote {output}" + ", with no tracks" * table.empty)

@@ -9,9 +9,10 @@ import xarray as xr
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.products.cyclones.linking import LONGEST_STEP
 from graphcast_lite.progress import progress
-from graphcast_lite.weather.forecasts import LEAD, NotAForecast, open_forecast
+from graphcast_lite.weather import Assume, NotAForecast, open_forecast, open_weather
+from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import Grid
-from graphcast_lite.weather.reading import Inputs, open_weather
+from graphcast_lite.weather.reading import Inputs
 from graphcast_lite.weather.selection import extent
 from graphcast_lite.weather.times import TimeLike, format_duration, parse_time
 
@@ -29,7 +30,10 @@ class Frame(NamedTuple):
 
 
 def pressure_frames(
-    data: Inputs | Iterator[xr.Dataset], start: TimeLike | None, end: TimeLike | None
+    data: Inputs | Iterator[xr.Dataset],
+    start: TimeLike | None,
+    end: TimeLike | None,
+    assume: Assume,
 ) -> Iterator[Frame]:
     """The frames whose `time` (a forecast's start, an analysis's own) is from `start` to `end`."""
     span = slice(*(None if time is None else parse_time(time) for time in (start, end)))
@@ -38,9 +42,9 @@ def pressure_frames(
             yield from _frames(_pressure(piece).sel(time=span))
         return
     try:
-        opened = open_forecast(data)
+        opened = open_forecast(data, assume)
     except NotAForecast:
-        opened = open_weather(data)
+        opened = open_weather(data, assume)
     field = _pressure(opened).sel(time=span)
     if not field.size:
         raise GraphCastError("The data has no time from --start to --end. Choose other times.")

@@ -20,6 +20,7 @@ from graphcast_lite.products.cyclones.linking import LONGEST_STEP, Linker, match
 from graphcast_lite.products.request import Numbers
 from graphcast_lite.products.site_table import as_text, iso_times
 from graphcast_lite.products.sites import Sites, SitesLike
+from graphcast_lite.weather import Assume
 from graphcast_lite.weather.checks import list_some
 from graphcast_lite.weather.reading import Inputs
 from graphcast_lite.weather.selection import Selection
@@ -39,6 +40,7 @@ def tracks(
     min_depth: float = 3,
     min_duration: DurationLike = "24h",
     min_distance: float = 1000,
+    assume: Assume = None,
 ) -> pd.DataFrame:
     """Follow the lows in sea-level pressure.
 
@@ -52,6 +54,7 @@ def tracks(
         min_duration: Without `storms`, how long a track must last, or else all through the data.
         min_distance: Without `storms`, how far a track must get from where it began, in km,
             unless it gets twice as deep as `min_depth`. Drops most heat and mountain lows.
+        assume: Facts that the files leave open, as for `open_weather`.
 
     Returns:
         A row for each track and time, with the columns name, latitude, longitude, time,
@@ -64,7 +67,7 @@ def tracks(
     criteria = 100 * min_depth, duration, min_distance
     given = None if storms is None else _read_storms(storms)
     runs: defaultdict[tuple, _Run] = defaultdict(_Run)
-    for frame in pressure_frames(data, start, end):
+    for frame in pressure_frames(data, start, end, assume):
         runs[frame.start, frame.member].add(frame)
         if given is not None and "time" not in given and frame.start != next(iter(runs))[0]:
             raise GraphCastError(
