@@ -1,27 +1,42 @@
 """One update, as pure functions: each device's gradient, then one step of the optimiser."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import haiku as hk
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from graphcast_lite.model.step import StaticInputs, Stepper
 from graphcast_lite.runtime.compiling import jit
-from graphcast_lite.training.augment import augment
-from graphcast_lite.training.config import Augment, Optimizer
-from graphcast_lite.training.loader import Samples
-from graphcast_lite.training.loss import forecast_loss
+from graphcast_lite.training.config.settings import Augment, Optimizer
+from graphcast_lite.training.data.augment import augment
+from graphcast_lite.training.data.loader import Samples
+from graphcast_lite.training.losses import Loss
+from graphcast_lite.training.objective import LossWeights, forecast_loss
 from graphcast_lite.training.sharding import SPLIT, WHOLE, Devices
 
 
 class State(NamedTuple):
+    """All that an update changes. Frozen weights are no part of it."""
+
     params: hk.Params
     average: hk.Params  # a running mean of `params`: the weights that are validated and kept
     optimizer: optax.OptState
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What a stage minimises. The gradient is compiled once for each."""
+
+    loss: Loss
+    members: int  # 0 for one forecast without noise
+    augment: Augment
 
 
 class Gradient(NamedTuple):
@@ -32,13 +47,17 @@ class Gradient(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What the host reads of an update."""
+
     losses: Float[Array, " outputs"]
     gradient_norm: Float[Array, ""]
     votes: Float[Array, " questions"]
 
 
-def optimizer(settings: Optimizer, rate: Any) -> optax.GradientTransformation:
-    def is_matrix(params: hk.Params) -> Any:
+def optimizer(settings: Optimizer, rate: float | Array) -> optax.GradientTransformation:
+    """Clipping, then AdamW or Muon at the learning rate `rate`."""
+
+    def is_matrix(params: hk.Params) -> PyTree:
         return jax.tree.map(lambda weight: weight.ndim > 1, params)
 
     b1, b2, decay = settings.beta1, settings.beta2, settings.weight_decay
@@ -56,54 +75,85 @@ def optimizer(settings: Optimizer, rate: Any) -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(settings.clip), step)
 
 
-def _hidden_matrix(module: str, name: str, weight: Array) -> Any:
+def initial_state(settings: Optimizer, params: hk.Params) -> State:
+    """The state before the first update of `params`, in NumPy arrays."""
+    shapes = jax.eval_shape(optimizer(settings, 0.0).init, params)
+    moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    return jax.tree.map(np.array, State(params, params, moments))
+
+
+def _hidden_matrix(
+    module: str, name: str, weight: Array
+) -> optax.contrib.MuonDimensionNumbers | None:
     """Muon is for matrices between latent vectors. The other weights are left to Adam."""
     outer = (module == "output" and name != "w0") or (module.startswith("embed") and name == "w0")
     hidden = getattr(weight, "ndim", 0) == 2 and not outer
     return optax.contrib.MuonDimensionNumbers() if hidden else None
 
 
-def over_devices(devices: Devices, function: Any, shared: Any, samples: Samples) -> Any:
+def over_devices(
+    devices: Devices, function: Callable[..., PyTree], shared: PyTree, samples: Samples
+) -> PyTree:
     """`function(*shared, its samples)` on each device, stacked. Nothing passes between them."""
 
-    def on_device(shared: Any, samples: Samples) -> Any:
+    def on_device(shared: PyTree, samples: Samples) -> PyTree:
         return jax.tree.map(lambda x: x[None], function(*shared, samples))
 
-    specs: dict[str, Any] = {"in_specs": (WHOLE, SPLIT), "out_specs": SPLIT}
-    return jax.shard_map(on_device, mesh=devices.mesh, check_vma=False, **specs)(shared, samples)
+    return jax.shard_map(
+        on_device, mesh=devices.mesh, in_specs=(WHOLE, SPLIT), out_specs=SPLIT, check_vma=False
+    )(shared, samples)
 
 
-def sum_over(samples: Samples, function: Any) -> Any:
+def sum_over(samples: Samples, function: Callable[[Samples], Array]) -> Array:
     """The sum of `function(sample)`, each weighted by its share."""
     if len(samples.share) == 1:  # the compiler does better without an axis of length one
         return function(jax.tree.map(lambda x: x[0], samples)) * samples.share[0]
     return jnp.tensordot(samples.share, jax.vmap(function)(samples), 1, precision="highest")
 
 
+def member_keys(seed: Array, members: int) -> PRNGKeyArray | None:
+    """A key for each member's noise, independent of the augmentation's."""
+    key = jax.random.fold_in(jax.random.key(seed), 2**31)
+    return jax.random.split(key, members) if members else None
+
+
 @partial(jit, static_argnums=(0, 1, 2))
 def gradient(
     devices: Devices,
     stepper: Stepper,
-    settings: Augment,
+    objective: Objective,
     params: hk.Params,
-    world: StaticInputs,
-    weights: Float[Array, "outputs lat"],
+    frozen: hk.Params,
+    static_inputs: StaticInputs,
+    weights: LossWeights,
     samples: Samples,
 ) -> Gradient:
-    def loss(params: hk.Params, world: StaticInputs, weights: Array, samples: Samples) -> Any:
+    """The gradient of each device's samples' loss with respect to `params`, not to `frozen`."""
+
+    def loss(
+        params: hk.Params,
+        frozen: hk.Params,
+        static_inputs: StaticInputs,
+        weights: LossWeights,
+        samples: Samples,
+    ) -> tuple[Array, Array]:
         def of_sample(sample: Samples) -> Array:
-            planet, window = augment(settings, stepper.task, sample.seed, world, sample.window)
-            return forecast_loss(stepper, params, planet, window, sample.clock, weights).mean(0)
+            key, keys = jax.random.key(sample.seed), member_keys(sample.seed, objective.members)
+            plain = static_inputs, sample.window, sample.forcings
+            varied = augment(objective.augment, stepper.task, key, *plain)
+            whole = {**params, **frozen}
+            return forecast_loss(stepper, whole, *varied, weights, objective.loss, keys).mean(0)
 
         losses = sum_over(samples, of_sample)
         return losses.sum(), losses
 
-    shared = params, world, weights
+    shared = params, frozen, static_inputs, weights
     return Gradient(*over_devices(devices, jax.grad(loss, has_aux=True), shared, samples))
 
 
 @partial(jax.jit, donate_argnums=0)
-def accumulate(total: Any, more: Any) -> Any:
+def accumulate(total: PyTree, more: PyTree) -> PyTree:
+    """The sum of two trees, in the memory of the first."""
     return jax.tree.map(jnp.add, total, more)
 
 
@@ -116,9 +166,9 @@ def apply(
     rate: float,
     update: int,
 ) -> tuple[State, Outcome]:
-    """Add up the devices' gradients, the only time that they talk, and take the step.
+    """Sum the gradients over the devices, which is all their communication, and take the step.
 
-    `votes` travel with them, so that all processes agree on when to save and when to stop.
+    `votes` are summed too, so that all processes agree on when to save and when to stop.
     """
     total, votes = jax.tree.map(lambda x: x.sum(axis=0), (total, votes))
     steps, moments = optimizer(settings, rate).update(total.params, state.optimizer, state.params)

@@ -1,8 +1,7 @@
 """The weights that a run begins with: random ones, or a parent model's, matched by name."""
 
 import logging
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Sequence
 
 import haiku as hk
 import jax
@@ -20,10 +19,10 @@ from graphcast_lite.weather.checks import list_levels, list_some
 
 log = logging.getLogger(__name__)
 
-QUIET = ("processor", "embed_mesh_nodes", "encoder_edges", "encoder_grid_nodes")
+SCALED_DOWN = ("processor", "embed_mesh_nodes", "encoder_edges", "encoder_grid_nodes")
 LARGEST_GAIN = 8  # more would magnify the rounding of bfloat16 inputs
 
-Weights = dict[str, dict[str, Any]]  # as `hk.Params`, but NumPy arrays that can be changed
+Weights = dict[str, dict[str, np.ndarray]]  # as `hk.Params`, but NumPy arrays that can be changed
 
 
 def random_weights(
@@ -34,7 +33,7 @@ def random_weights(
     Weather changes by its differences in time and space, which are small beside its values.
     Plain random weights spend hundreds of updates on learning to subtract.
     """
-    params = _plain_weights(task, architecture, seed)
+    params = _persistence_weights(task, architecture, seed)
     _subtract_frames(params["embed_grid_nodes"]["w0"], task, statistics)
     width = architecture.latent_size
     for module, weights in params.items():
@@ -42,15 +41,20 @@ def random_weights(
             sender, receiver = np.split(weights["w0"][width : 3 * width], 2)
             receiver *= 2
             sender[:] = -receiver
-        # Every update is added to a latent vector, and at full size they would bury the weather.
-        if module.startswith(QUIET) and "scale" in weights:
+        # Residual updates start small, so that the latent vectors are mostly the embedded input.
+        if module.startswith(SCALED_DOWN) and "scale" in weights:
             weights["scale"] *= 0.25
     return params
 
 
-def _plain_weights(task: Task, architecture: Architecture, seed: int) -> Weights:
-    """The last layer is zero, so that training sets out from persistence rather than noise."""
-    params = jax.tree.map(np.array, Stepper(task, architecture).init(jax.random.key(seed)))
+def plain_weights(task: Task, architecture: Architecture, seed: int) -> Weights:
+    """As the paper draws them: truncated normal matrices, and zero biases."""
+    return jax.tree.map(np.array, Stepper(task, architecture).init(jax.random.key(seed)))
+
+
+def _persistence_weights(task: Task, architecture: Architecture, seed: int) -> Weights:
+    """Plain weights with the last layer zero, so that the first forecast is persistence."""
+    params = plain_weights(task, architecture, seed)
     params["output"][f"w{architecture.hidden_layers}"][:] = 0
     return params
 
@@ -68,6 +72,7 @@ def _subtract_frames(weights: np.ndarray, task: Task, statistics: xr.Dataset) ->
 
 
 def check_inheritable(parent: Architecture, architecture: Architecture) -> None:
+    """Refuse a change of the network after which no weight of the parent would fit."""
     for key in ("latent_size", "hidden_layers"):
         if getattr(parent, key) != getattr(architecture, key):
             raise GraphCastError(
@@ -86,7 +91,7 @@ def inherit_weights(
     for name in (f"w{last}", f"b{last}"):
         output[name] = _rearrange(output[name], _outputs(parent.task), _outputs(task), axis=-1)
 
-    params, new = _plain_weights(task, architecture, seed), {}
+    params, new = _persistence_weights(task, architecture, seed), {}
     for module, name, fresh in hk.data_structures.traverse(params):
         if name in old.get(module, {}) and old[module][name].shape == fresh.shape:
             params[module][name] = old[module][name]
@@ -96,6 +101,18 @@ def inherit_weights(
                 fresh[:] = 0  # an added layer begins by changing nothing
     _report(parent, task, architecture, list(new))
     return params
+
+
+def check_frozen(frozen: Collection[str], task: Task, parent: ModelFile | None) -> None:
+    """Refuse to freeze weights that begin at zero: what depends on them could never be learnt."""
+    if frozen and parent is None:
+        raise GraphCastError("freeze keeps trained weights as they are, so it needs --from.")
+    for module, channels in (("embed_grid_nodes", _inputs), ("output", _outputs)):
+        if parent and module in frozen and set(channels(task)) - set(channels(parent.task)):
+            raise GraphCastError(
+                f"freeze includes {module}, which has to learn the new variables, levels or "
+                "frames. Freeze other parts only, such as the processor."
+            )
 
 
 def inherit_statistics(parent: ModelFile, task: Task, measured: xr.Dataset) -> xr.Dataset:

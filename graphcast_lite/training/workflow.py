@@ -1,73 +1,91 @@
 """`train`, from its arguments to the finished model."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import jax
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import Model, load_model
+from graphcast_lite.model.given_forcings import ForcingInputs
 from graphcast_lite.runtime.cluster import check_agreed, is_leader, join_cluster
 from graphcast_lite.runtime.compiling import remember_compilations
 from graphcast_lite.training.allocator import reuse_freed_memory
-from graphcast_lite.training.config_files import ConfigLike, Overrides, read_config
-from graphcast_lite.training.defaults import usual_preset
-from graphcast_lite.training.folder import RunFolder
-from graphcast_lite.training.plan import begin_run, resume_run
-from graphcast_lite.training.split import Split
+from graphcast_lite.training.config.defaults import usual_preset
+from graphcast_lite.training.config.parsing import ConfigLike, Overrides, read_config
+from graphcast_lite.training.config.settings import Stage, loss_name
+from graphcast_lite.training.run.begin import begin_run
+from graphcast_lite.training.run.folder import RunFolder
+from graphcast_lite.training.run.record import Run
+from graphcast_lite.training.run.resume import resume_run
+from graphcast_lite.training.trainer import Trainer
 from graphcast_lite.weather import open_weather
+from graphcast_lite.weather.reading import Inputs, as_list
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    weather: Any,
+    weather: Inputs,
     config: ConfigLike = None,
     out: str | Path | None = None,
     *,
     set: Overrides = None,
     from_: str | Path | Model | None = None,
     stats: str | Path | None = None,
+    forcing: ForcingInputs | None = None,
     resume: bool = False,
     memory: str | int | None = None,
     coordinator: str | None = None,
     processes: int | None = None,
     process_id: int | None = None,
 ) -> Model:
-    """Train a model in the run folder `out`, and return the best one.
+    """Train or fine-tune a model.
 
-    `weather` is anything that `open_weather` takes. `config` is a TOML file, a preset's name or a
-    dict; what it leaves out is chosen to suit the data. `set` overrides it, as `["updates=300"]`
-    or `{"updates": 300}`. `from_` is a model to fine-tune, and `stats` the statistics of a
-    DeepMind `.npz`. `resume` continues the run in `out`, if there is one. `memory` caps the
-    memory used on each device. The last three describe a job of several processes.
+    Args:
+        weather: Anything that `open_weather` takes.
+        config: A TOML file, a preset's name or a dict. What it leaves out is chosen to suit the
+            data. In a dict, a `loss` may be a function: see `training.losses`.
+        out: The run's folder.
+        set: Changes to the config, as `["updates=300"]` or `{"updates": 300}`.
+        from_: A model to fine-tune, or what `load_model` takes.
+        stats: The folder of statistics, if `from_` is a DeepMind `.npz` file.
+        forcing: More data, in which the names of `data.forcings` are sought first. Or a dict from
+            the names of new forcings to DataArrays, pandas Series, or functions of time, latitude
+            and longitude.
+        resume: Continue the run in `out`, if there is one.
+        memory: The most to use on each device, such as "8GB".
+        coordinator: `HOST:PORT` of process 0, in a job of several processes.
+        processes: How many those are.
+        process_id: Which of them this is, from 0.
+
+    Returns:
+        The model that validated best, or the last if no data are held out.
     """
     given = read_config(config, set, usual_preset(from_ is not None))
     if out is None or "://" in str(out):
-        raise GraphCastError('Name a local folder for the run, such as out="runs/a".')
+        raise GraphCastError("Name a local folder for the run with --output, such as runs/a.")
     if stats is not None and from_ is None:
         raise GraphCastError("--stats belongs to the .npz file of --from. Leave it out.")
-    reuse_freed_memory()
     join_cluster(coordinator, processes, process_id)
-    check_agreed("run", given, str(out), resume)
-    if not is_leader():  # or every notice would come once from each process
-        logging.getLogger("graphcast_lite").setLevel(logging.WARNING)
+    check_agreed("run", given.model_dump(mode="json"), str(out), resume)
+    if jax.default_backend() == "cpu":
+        reuse_freed_memory()
     remember_compilations()
-    folder = RunFolder(Path(out).expanduser())
-    with folder.claimed(resume, weather):
+    folder, weather = RunFolder(Path(out).expanduser()), as_list(weather)
+    with _notices_from_leader_only(), folder.claimed(resume, weather):
         data = open_weather(weather)
+        parent = load_model(from_, stats) if isinstance(from_, str | Path) else from_
         if folder.has_run:
-            model, split = resume_run(folder, data, given)
+            run = resume_run(folder, data, forcing, given, parent, complete=config is not None)
         else:
-            parent = load_model(from_, stats) if isinstance(from_, str | Path) else from_
-            model, split = begin_run(folder, data, given, parent, memory)
-        log.info("%s", _describe(model, split))
-
-        from graphcast_lite.training.trainer import Trainer  # Orbax is slow to import
-
+            run = begin_run(folder, data, forcing, given, parent, memory)
+        del parent  # its weights need not stay in memory
+        log.info("%s", _describe(run))
         try:
-            Trainer(folder, model, split, memory).run()
+            Trainer(folder, run, memory).train()
         except jax.errors.JaxRuntimeError as error:
             causes = "ran out of memory (try a lower --memory)"
             causes += ", or lost another process" * (jax.process_count() > 1)
@@ -80,19 +98,34 @@ def train(
     return load_model(folder.model)
 
 
-def _describe(model: Model, split: Split) -> str:
-    config, device = split.config, jax.local_devices()[0]
-    stages = [
-        f"{stage.updates:,} updates of {' to '.join(map(str, sorted({*ends})))}-step forecasts"
-        for stage in config.stages or ()
-        if stage.updates and (ends := (stage.steps, stage.final_steps or stage.steps))
-    ]
+@contextmanager
+def _notices_from_leader_only() -> Iterator[None]:
+    """Or every notice would come once from each process."""
+    logger = logging.getLogger("graphcast_lite")
+    level = logger.level
+    logger.setLevel(level if is_leader() else logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _describe(run: Run) -> str:
+    plan, device = run.plan, jax.local_devices()[0]
+
+    def of_stage(stage: Stage) -> str:
+        steps = " to ".join(map(str, sorted({stage.steps, stage.final_steps or stage.steps})))
+        members = f" of {count} members" if (count := plan.members_of(stage)) else ""
+        loss = loss_name(stage.loss or "")
+        return f"{stage.updates:,} updates of {steps}-step forecasts{members} on {loss}"
+
     lines = {
-        "Forcings": ", ".join(config.data.forcings or ()),
-        **split.describe(),
-        "Stages": ", then ".join(stages),
-        "Batch": f"{config.batch_size} on {jax.device_count()} x {device.device_kind}, "
-        f"{config.precision}, {config.optimizer.name}",
+        "Forcings": ", ".join(plan.as_config().data.forcings or ()),
+        "Frozen": ", ".join(plan.freeze),
+        **run.split.describe(),
+        "Stages": ", then ".join(of_stage(stage) for stage in plan.stages if stage.updates),
+        "Batch": f"{plan.batch_size} on {jax.device_count()} x {device.device_kind}, "
+        f"{plan.precision}, {plan.optimizer.name}",
     }
     rows = [f"{label + ':':12}{text}" for label, text in lines.items() if text]
-    return "\n".join([model.describe(), *rows])
+    return "\n".join([run.model.describe(), *rows])

@@ -1,5 +1,7 @@
 """Made-up weather, and a network so small that compiling it is all the cost."""
 
+from pathlib import Path
+
 import jax
 import numpy as np
 import pandas as pd
@@ -8,6 +10,8 @@ import xarray as xr
 DIMS = ("time", "latitude", "longitude")
 START = np.datetime64("2020-01-01T00", "ns")
 STEP = np.timedelta64(6, "h")
+# Written by release 0.1.0: `run` stopped after 3 of 6 updates, and `finished` did not stop.
+FORMAT_1 = Path(__file__).parent / "format_1"
 
 # Tests that keep to this network and to `tracer`'s grid share one compilation.
 TINY = {

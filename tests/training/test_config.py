@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 
 from graphcast_lite import GraphCastError
-from graphcast_lite.training.config import Config, Stage
-from graphcast_lite.training.config_files import PRESETS, _keys, format_config, read_config
-from graphcast_lite.training.stages import lesson, scale, total_updates
+from graphcast_lite.training.config.parsing import _keys, format_config, read_config
+from graphcast_lite.training.config.settings import Config, Stage
+from graphcast_lite.training.config.stages import scale, total_updates, update_settings
 
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("source", [*PRESETS, ROOT / "data/configs/era5_sample.toml"])
+@pytest.mark.parametrize("source", sorted(ROOT.glob("data/configs/*.toml")))
 def test_shipped_configs_read_and_write_back(source):
     config = read_config(source)
     assert read_config(tomllib.loads(format_config(config))).model_dump() == config.model_dump()
@@ -72,6 +72,8 @@ def test_a_stage_can_be_changed_without_a_config():
         ("validation.lead=3", "validation.lead: Cannot read"),
         ("optimizer.clip=nan", "optimizer.clip"),
         ("data.grid=fine", "data.grid = 'fine'.*'data'"),
+        ("stages.0.loss=rmse", "stages.0.loss: choose mse, mae, huber, spectral, crps"),
+        ("members=1", "members = 1"),
         ("checkpoint_every=soon", "checkpoint_every"),
         (["data.start=2021", "data.end=2020"], "data.end is before data.start"),
     ],
@@ -99,7 +101,7 @@ def test_the_papers_curriculum(preset):
     expected = {0: (1, 1e-6), 999: (1, 1e-3), 150_500: (1, 5e-4), 299_999: (1, 0)}
     expected |= {300_999: (2, 3e-7), 301_000: (3, 3e-7), 310_999: (12, 3e-7)}
     for update, values in expected.items():
-        assert tuple(lesson(stages, update)) == pytest.approx(values, abs=1e-12)
+        assert update_settings(stages, update)[1:] == pytest.approx(values, abs=1e-12)
 
 
 @pytest.mark.parametrize("updates", [0, 1, 7, 311, 10**6])

@@ -6,10 +6,10 @@ import xarray as xr
 
 import graphcast_lite as gl
 from graphcast_lite.model import Task
-from graphcast_lite.training import survey as surveying
-from graphcast_lite.training.archive import Archive, count_skipped, find_windows, read_ahead
-from graphcast_lite.training.config_files import read_config
-from graphcast_lite.training.loader import draw_batch
+from graphcast_lite.training.config.parsing import read_config
+from graphcast_lite.training.data import survey as surveying
+from graphcast_lite.training.data.archive import Archive, count_skipped, find_windows, read_ahead
+from graphcast_lite.training.data.loader import draw_batch
 from graphcast_lite.weather.grid import Grid
 from tests.training.made import DIMS, ONE_STAGE, START, STEP, TINY, tracer
 
@@ -143,6 +143,13 @@ def test_daily_data_for_a_year_learn_the_season_but_not_the_hour(tmp_path):
         (lambda w: w, "data.time_step=5h", "5h"),
         (lambda w: w, "validation.start=2021", "validation period has no whole frame"),
         (lambda w: w, "validation.lead=9h", "multiple of the step"),
+        (lambda w: w, "data.grid=5", "twice as coarse.*data.grid=data"),
+        (lambda w: w, ["loss=crps", "model.noise=0"], "needs noise"),
+        (lambda w: w, ["loss=mse", "model.noise=2"], "spread untrained"),
+        (lambda w: w, "freeze=encoder", "needs from_="),
+        (lambda w: w, "freeze=procesor", "Did you mean processor"),
+        (lambda w: w, "data.forcings=co2", "no co2"),
+        (lambda w: w, {"loss": lambda x, y, sphere: (x - y).mean()}, "number for each channel"),
         (lambda w: w, "augment.mirror=true", "sign of tracer"),
     ],
 )

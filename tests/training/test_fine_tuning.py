@@ -1,13 +1,15 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 import xarray as xr
+from safetensors.numpy import load_file
 
 import graphcast_lite as gl
 from graphcast_lite.model import Task
 from graphcast_lite.training.weights import inherit_weights
-from tests.training.made import TINY, table, tracer, weights_of
+from tests.training.made import FORMAT_1, ONE_STAGE, TINY, table, tracer, weights_of
 
 UNTRAINED = {"updates": 0, "validation": {"fraction": 0}, "precision": "float32"}
 
@@ -66,7 +68,51 @@ def test_fine_tuning_reports_the_parents_score_and_period(tmp_path, unbroken):
     model = gl.train(later, TINY, tmp_path, from_=run)
     first = table(tmp_path, "validation").iloc[0]
     assert (first["update"], first["loss"]) == (0, table(run, "validation")["loss"].min())
-    assert model.card.training_period == "2020-01-01T00:00/2021-01-10T18:00"
+    assert model.card.training_period == (
+        "2020-01-01T00:00/2020-01-10T18:00, 2021-01-01T00:00/2021-01-10T18:00"
+    )
+
+
+def test_the_parents_data_end_holds_until_it_is_lifted(tmp_path):
+    def period(name, weather, parent, *changes):
+        config = TINY | UNTRAINED
+        model = gl.train(weather, config, tmp_path / name, from_=parent, set=changes)
+        return model.card.training_period
+
+    period("parent", tracer(), None, "data.end=2020-01-05")
+    alone = shutil.copy(tmp_path / "parent/model.safetensors", tmp_path)
+    assert period("child", tracer(), alone) == "2020-01-01T00:00/2020-01-05T00:00"
+    assert period("next", tracer(), tmp_path / "child") == "2020-01-01T00:00/2020-01-05T00:00"
+    assert period("lifted", tracer(), alone, "data.end=none").endswith("/2020-01-10T18:00")
+    with pytest.raises(gl.GraphCastError, match=r"is the parent's.*data\.end=none"):
+        period("later", tracer().isel(time=slice(20, None)), alone)
+    assert period("old", tracer(), FORMAT_1 / "run").endswith("/2020-01-05T12:00")
+
+
+def test_a_run_that_never_beats_its_parent_keeps_the_parent(tmp_path, unbroken, notices):
+    run, parent = unbroken
+    model = gl.train(tracer(), ONE_STAGE, tmp_path, from_=run, set="stages.0.learning_rate=3")
+    assert table(tmp_path, "validation")["loss"].idxmin() == 0
+    np.testing.assert_array_equal(weights_of(model), weights_of(parent))
+    assert "never beat run in validation" in notices.text
+    assert "has seen the validation period" in notices.text
+
+
+def test_frozen_parts_keep_their_weights_and_have_no_state(tmp_path, unbroken):
+    run, parent = unbroken
+    config = ONE_STAGE | {"validation": {"fraction": 0}, "freeze": "encoder,processor_0"}
+    model = gl.train(tracer(), config, tmp_path / "run", from_=run)
+    changed = {
+        module
+        for module, weights in model.params.items()
+        if any((w != parent.params[module][name]).any() for name, w in weights.items())
+    }
+    decoder = {"embed_mesh2grid_edges", "decoder_edges", "decoder_nodes", "output"}
+    assert changed == {*decoder, "embed_mesh_edges"}
+    state = load_file(tmp_path / "run/checkpoints/2.safetensors")
+    assert {name.split("/")[-2] for name in state if not name.endswith("count")} == changed
+    with pytest.raises(gl.GraphCastError, match="embed_grid_nodes, which has to learn"):
+        gl.train(tracer(), config, tmp_path / "more", from_=run, set="data.frames=3")
 
 
 @pytest.mark.slow
@@ -83,6 +129,7 @@ def test_deepminds_checkpoint_in_and_out(tmp_path, parity):
     np.testing.assert_allclose(table(tmp_path / "plain")["loss"], expected, rtol=1e-4)
 
     gl.train(weather, None, tmp_path / "tuned", set="updates=3", **source).export(tmp_path / "out")
+    assert gl.load_model(tmp_path / "tuned").card.training_period.startswith("unknown, 2021-12-31")
     ours, theirs = np.load(tmp_path / "out/checkpoint.npz"), np.load(parity / "era5.npz")
     assert {k: v.shape for k, v in ours.items()} == {k: v.shape for k, v in theirs.items()}
     key = "params:mesh_gnn/~_networks_builder/processor_edges_0_mesh_mlp/~/linear_0:w"

@@ -63,7 +63,7 @@ def pair(train, config, run):
 
 def wait_for_checkpoint(run, update, process):
     deadline = time.monotonic() + PATIENCE
-    while not any(p.name.isdecimal() and int(p.name) >= update for p in run.glob("checkpoints/*")):
+    while not any(p.stem.isdecimal() and int(p.stem) >= update for p in run.glob("checkpoints/*")):
         assert process.poll() is None
         assert time.monotonic() < deadline
         time.sleep(0.01)

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import time
 
 import jax
 import numpy as np
@@ -10,7 +11,9 @@ import xarray as xr
 from filelock import FileLock
 
 import graphcast_lite as gl
-from graphcast_lite.training import trainer
+from graphcast_lite.training import trainer, workflow
+from graphcast_lite.training.config.parsing import read_config
+from graphcast_lite.training.run import stopping
 from graphcast_lite.training.validation import Scores
 from graphcast_lite.weather import area_weights
 from tests.training.made import ONE_STAGE, TINY, table, tracer, weights_of
@@ -45,7 +48,7 @@ def test_the_run_folder(unbroken):
     assert rows["learning_rate"].tolist() == [5e-3, 1e-2, 1e-2, 5e-3, 1e-3, 5e-4]
     assert rows["loss/tracer"].equals(rows["loss"])
     record = json.loads((run / "run.json").read_text())
-    assert (record["format_version"], record["versions"]["jax"]) == (1, jax.__version__)
+    assert (record["format_version"], record["versions"]["jax"]) == (2, jax.__version__)
     assert (run / "loss.png").read_bytes().startswith(b"\x89PNG")
     (events,) = (run / "tensorboard").iterdir()
     assert b"validation_6h/rmse/tracer" in events.read_bytes()
@@ -74,7 +77,9 @@ def test_the_best_model_is_kept_not_the_last(tmp_path, monkeypatch):
 
     def validate(loader, batch, stepper, params, *_):
         seen.append(jax.tree.map(np.array, params))
-        return Scores(np.full((2, 1), losses[len(seen) - 1]), np.ones((2, 1, 1)))
+        return Scores(
+            np.full(1, losses[len(seen) - 1]), np.ones(1), {"persistence_rmse": np.ones((1, 1))}
+        )
 
     monkeypatch.setattr(trainer, "validate", validate)
     kept = gl.train(tracer(), TINY, tmp_path).params["output"]["w1"]
@@ -96,10 +101,41 @@ def test_a_signal_saves_and_stops(tmp_path, monkeypatch, unbroken, number):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         at_update(patch, 1, lambda _: os.kill(os.getpid(), number))
         gl.train(tracer(), TINY, tmp_path)
-    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["3"]
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["3.safetensors"]
     assert signal.getsignal(number) == handler
     gl.train(tracer(), TINY, tmp_path, resume=True)
     assert_same_run(tmp_path, unbroken[0])
+
+
+def test_ctrl_c_does_not_wait_for_a_long_update(tmp_path, monkeypatch):
+    def stall(_):
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(60)
+        pytest.fail("the update was not interrupted")
+
+    monkeypatch.setattr(stopping, "PATIENCE", 0.01)
+    at_update(monkeypatch, 1, stall)
+    with pytest.raises(KeyboardInterrupt):
+        gl.train(tracer(), TINY, tmp_path)
+
+
+@pytest.mark.parametrize(("backend", "calls"), [("cpu", 1), ("gpu", 0)])
+def test_the_allocator_is_changed_on_a_cpu_only(tmp_path, monkeypatch, backend, calls):
+    called = []
+    monkeypatch.setattr(workflow, "reuse_freed_memory", lambda: called.append(1))
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    gl.train(tracer(), TINY, tmp_path, set=["updates=0", "validation.fraction=0"])
+    assert len(called) == calls
+
+
+def test_the_paper_trains_on_all_its_years_from_plain_weights(tmp_path):
+    paper = read_config("paper")
+    assert (paper.data.start[:4], paper.data.end[:10]) == ("1979", "2017-12-31")
+    changes = {"updates": 0, "initial_weights": paper.initial_weights}
+    model = gl.train(tracer(), TINY | {"validation": paper.validation}, tmp_path, set=changes)
+    assert not (tmp_path / "validation.csv").exists()
+    drawn = model.stepper().init(jax.random.key(0))
+    assert jax.tree.all(jax.tree.map(np.array_equal, model.params, drawn))
 
 
 def test_a_nan_stops_the_run_and_spares_the_last_checkpoint(tmp_path, monkeypatch, unbroken):
@@ -137,16 +173,19 @@ def test_a_run_is_never_overwritten_shared_or_changed(tmp_path, unbroken):
 
 def test_damaged_and_newer_runs_are_named(tmp_path, unbroken):
     run = shutil.copytree(unbroken[0], tmp_path / "run")
-    for file in (run / "checkpoints/6").rglob("d/*"):
-        file.write_bytes(b"")
-    with pytest.raises(gl.GraphCastError, match="6 is damaged"):
-        gl.train(tracer(), out=run, resume=True)
-    (run / "run.json").write_text('{"format_version": 2}')
+    file = run / "checkpoints/6.safetensors"
+    whole = file.read_bytes()
+    assert b'"optimizer/1/0/mu/output/w1"' in whole
+    for content in (whole[:-100], whole[:-1] + bytes([whole[-1] ^ 1])):
+        file.write_bytes(content)
+        with pytest.raises(gl.GraphCastError, match=r"6\.safetensors is damaged"):
+            gl.train(tracer(), out=run, resume=True)
+    (run / "run.json").write_text('{"format_version": 3}')
     with pytest.raises(gl.GraphCastError, match="newer"):
         gl.train(tracer(), out=run, resume=True)
 
 
-def test_holes_constants_and_absent_levels(tmp_path):
+def test_nan_masks_constants_and_absent_levels(tmp_path):
     base = tracer().tracer.drop_attrs()
     land = base[0].values > 0.5
     parts = [

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from graphcast_lite.model.channels import pack
-from graphcast_lite.model.forcings import forcing_fields, read_clock
+from graphcast_lite.model.forcings import Forcings, forcing_fields, read_clock
 from graphcast_lite.model.model_file import statistics_dataset
 from graphcast_lite.network import Schedule
-from graphcast_lite.training.augment import augment
-from graphcast_lite.training.config import Augment, Optimizer
+from graphcast_lite.training.config.settings import Augment, Optimizer
+from graphcast_lite.training.data.augment import augment
 from graphcast_lite.training.update import Gradient, State, apply, optimizer
 from graphcast_lite.training.weights import random_weights
 
@@ -53,11 +53,11 @@ def test_initial_weights_see_differences_in_time_and_between_neighbours(unbroken
 
 
 def test_land_and_sun_turn_and_flip_with_the_weather(parity_model, parity_weather):
-    task, world = parity_model.task, parity_model.static_inputs(Schedule(), parity_weather)
+    task, static_inputs = parity_model.task, parity_model.static_inputs(Schedule(), parity_weather)
     clock = read_clock(parity_weather.time.values)
 
-    def sunlight(world):
-        fields = forcing_fields(clock, world.latitude, world.longitude)
+    def sunlight(static_inputs):
+        fields = forcing_fields(clock, static_inputs.latitude, static_inputs.longitude)
         return np.array(fields["toa_incident_solar_radiation"])
 
     heat, rain, wind = (
@@ -65,10 +65,16 @@ def test_land_and_sun_turn_and_flip_with_the_weather(parity_model, parity_weathe
         for name in ("2m_temperature", "total_precipitation_6hr", "10m_v_component_of_wind")
     )
     window = pack(task, parity_weather, parity_model.nan_mask)
-    window[:, heat], window[:, rain], window[:, wind] = sunlight(world), world.static[0], 1
-    seen = set()
+    window[:, heat], window[:, rain], window[:, wind] = (
+        sunlight(static_inputs),
+        static_inputs.static[0],
+        1,
+    )
+    seen, forcings = set(), Forcings(clock, {"sea": window[:, heat]})
     for seed in range(6):
-        moved, frames = augment(Augment(rotate=True, mirror=True), task, seed, world, window)
+        both, key = Augment(rotate=True, mirror=True), jax.random.key(seed)
+        moved, frames, forced = augment(both, task, key, static_inputs, window, forcings)
+        np.testing.assert_array_equal(forced.given["sea"], frames[:, heat])
         np.testing.assert_allclose(frames[:, heat], sunlight(moved), atol=5)
         np.testing.assert_array_equal(frames[0, rain], moved.static[0])
         assert (frames[:, wind] == (1 if moved.latitude[0] < 0 else -1)).all()
@@ -76,6 +82,7 @@ def test_land_and_sun_turn_and_flip_with_the_weather(parity_model, parity_weathe
     assert len(seen) > 3
     assert {latitude for latitude, _ in seen} == {-90, 90}
 
-    _, noisy = augment(Augment(noise=0.5), task, 0, world, jax.numpy.zeros_like(window))
-    assert np.std(noisy[:2] / world.scales.output_stddev) == pytest.approx(0.5, rel=0.02)
+    zeros = jax.numpy.zeros_like(window)
+    _, noisy, _ = augment(Augment(noise=0.5), task, key, static_inputs, zeros, forcings)
+    assert np.std(noisy[:2] / static_inputs.scales.output_stddev) == pytest.approx(0.5, rel=0.02)
     assert not noisy[2:].any()

@@ -5,7 +5,7 @@ from typer import Argument, Option, echo
 
 from graphcast_lite.cli import options
 
-CONFIG_HELP = "A TOML file, or laptop, finetune, paper-small or paper. Default: to suit the data."
+CONFIG_HELP = "A TOML file, or laptop, finetune, ensemble, paper-small or paper."
 
 
 def train(
@@ -20,6 +20,10 @@ def train(
         str | None, Option("--from", metavar="MODEL", help=f"Fine-tune {options.MODEL_HELP}")
     ] = None,
     stats: options.Stats = None,
+    forcing: Annotated[
+        list[str] | None,
+        Option(metavar="INPUT", help="More data, with the variables of data.forcings."),
+    ] = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue the run in RUN, if there is one.")
     ] = False,
@@ -38,6 +42,7 @@ def train(
         set=overrides,
         from_=parent,
         stats=stats,
+        forcing=forcing,
         resume=resume,
         memory=memory,
         coordinator=coordinator,

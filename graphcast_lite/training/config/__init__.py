@@ -1,0 +1,1 @@
+"""What the user asks for (`settings`, `parsing`), and the `plan` that `defaults` makes of it."""
