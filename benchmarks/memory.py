@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import topologies
-from sizes import SIZES, random_model
+from graphcast_lite.benchmarking.sizes import SIZES, random_model
 
 from graphcast_lite import GraphCastError, Model
 from graphcast_lite.byte_sizes import format_size, parse_size

@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
-from sizes import SIZES, random_model, random_weather
+from graphcast_lite.benchmarking.sizes import SIZES, random_model, random_weather
 
 import graphcast_lite as gl
 from graphcast_lite.geometry import build_graph, mesh_hierarchy

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,10 @@ import jax.numpy as jnp
 from graphcast_lite.byte_sizes import format_size, parse_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.network import Architecture, Schedule
+from graphcast_lite.network.execution.hopper.fused import suits
+from graphcast_lite.network.graphcast import NODE_FEATURES
 from graphcast_lite.runtime.devices import device_memory
+from graphcast_lite.runtime.kernel_record import may_use_kernel
 
 CPU_CHUNK = 2**20  # numbers in a chunk, so that its intermediates stay in a CPU's cache
 SLACK = 2**27  # bytes, for the libraries' workspace and the small arrays
@@ -32,11 +36,19 @@ class Job:
     frozen: int = 0  # how many of the weights do not train
     extra: int = 0  # bytes of other arrays, such as those of a loss
 
+    @property
+    def suits_kernel(self) -> bool:
+        """Whether the fused kernel can do this job."""
+        sizes = self.inputs + NODE_FEATURES, self.outputs
+        return not self.steps and suits(self.architecture, self.precision, *sizes)
+
 
 def choose_schedule(job: Job, device: jax.Device, memory: str | int | None = None) -> Schedule:
     """The fastest schedule for `job` that fits in `memory`, by default in that of `device`."""
     budget = device_memory(device) if memory is None else parse_size(memory)
-    schedules = _cpu_schedules(job) if device.platform == "cpu" else _accelerator_schedules(job)
+    schedules = (
+        _cpu_schedules(job) if device.platform == "cpu" else _accelerator_schedules(job, device)
+    )
     needs = {schedule: memory_needed(job, schedule) for schedule in schedules}
     # Main memory also holds the input and the output, so a job takes half of it if it can.
     shares_memory = memory is None and device.platform == "cpu"
@@ -68,9 +80,11 @@ def _cpu_schedules(job: Job) -> Iterator[Schedule]:
     yield replace(chunked, keep_link_terms=False)
 
 
-def _accelerator_schedules(job: Job) -> Iterator[Schedule]:
+def _accelerator_schedules(job: Job, device: jax.Device) -> Iterator[Schedule]:
     """From the fastest to the leanest."""
     whole = Schedule(gradient=job.steps > 0)
+    if job.suits_kernel and may_use_kernel(device):
+        yield replace(whole, kernel=True)
     yield whole
     if job.steps:
         yield (whole := replace(whole, recompute_steps=True))
@@ -89,38 +103,72 @@ def memory_needed(job: Job, schedule: Schedule) -> int:
 
     `benchmarks/memory.py` holds it against the compiler's own total, which it should just exceed.
     """
-    architecture, weights = job.architecture, 4 * job.weights
-    frame = 4 * job.outputs * job.nodes
-    number = jnp.dtype(job.precision).itemsize
-
-    # Sizes in rows, each of `latent_size` numbers.
-    grid, mesh = job.nodes, 10 * 4**architecture.mesh_size + 2
-    reach = (architecture.radius_query_fraction_edge_length / 0.6) ** 2
-    edges, links = 8 * mesh, (3 + 1.65 * reach) * grid + 4 * mesh
-    inputs = grid * job.inputs / architecture.latent_size
-    chunk = min(schedule.chunk_rows or 3 * grid, 3 * grid)
-    whole = schedule.chunk_rows is None
-    fixed = (edges + links * schedule.keep_link_terms) / 3 + mesh
-    graph = 16 * (links + edges)
-
+    rows, frame = _Rows.of(job, schedule), 4 * job.outputs * job.nodes
+    row = job.architecture.latent_size * jnp.dtype(job.precision).itemsize
+    always = SLACK + job.extra + 4 * job.weights + 16 * (rows.links + rows.edges)
     if not job.steps:
-        on_grid = max(2.3 * grid, inputs + grid) + 2 * chunk
-        on_mesh = grid + 2 * edges + 2 * (schedule.mesh_rows or edges)
-        rows = number * (fixed + max(on_grid, on_mesh))
-        frames: float = job.frames + 1  # the last is on its way to the host
-        return int(SLACK + weights + graph + frames * frame + rows * architecture.latent_size)
+        frames = job.frames + 1  # the last is on its way to the host
+        return int(always + frames * frame + row * _forecast_rows(rows, schedule, frame / row))
+    state = 5 * 4 * (job.weights - job.frozen)  # a gradient, its sum, two moments and an average
+    frames = job.batch * _gradient_frames(job, schedule)
+    return int(always + state + frames * frame + row * _gradient_rows(job, rows, schedule))
 
-    depth = architecture.hidden_layers
-    layer = (2 + 2 * depth) * edges + (5 + 2 * depth) * mesh
-    layers = architecture.gnn_msg_steps * (edges + mesh if schedule.recompute_layers else layer)
-    kept = inputs + layers + ((1 + 2 * depth) * (links + 4 * grid) if whole else 5 * grid)
+
+class _Rows(NamedTuple):
+    """The sizes of arrays, in rows of `latent_size` numbers."""
+
+    grid: float
+    mesh: float
+    edges: float  # of the mesh
+    links: float  # between grid and mesh, both ways
+    embedded: float  # what no weather changes
+    chunk: float  # the intermediates of one
+
+    @classmethod
+    def of(cls, job: Job, schedule: Schedule) -> Self:
+        grid, mesh = job.nodes, 10 * 4**job.architecture.mesh_size + 2
+        reach = (job.architecture.radius_query_fraction_edge_length / 0.6) ** 2
+        edges, links = 8 * mesh, (3 + 1.65 * reach) * grid + 4 * mesh
+        # A symmetry repeats each edge three times, on a grid whose columns share it.
+        distinct = (edges + links * schedule.keep_link_terms) / (1 if job.nodes % 3 else 3)
+        chunk = min(schedule.chunk_rows or 0, 3 * grid) * (8 if schedule.cpu or job.steps else 4)
+        return cls(grid, mesh, edges, links, distinct + mesh, chunk)
+
+
+def _forecast_rows(rows: _Rows, schedule: Schedule, frame: float) -> float:
+    """The most rows at once. The mesh's edges can use the `frame` that the step will overwrite."""
+    grids = 3 if schedule.kernel else 7
+    if schedule.chunk_rows:
+        grids = 2 if schedule.keep_link_terms else 1
+    edges = rows.edges * (1 if schedule.mesh_rows else 3)
+    on_mesh = rows.grid + max(edges - frame, 0) + 4 * rows.mesh
+    return rows.embedded + max(grids * rows.grid, on_mesh) + rows.chunk
+
+
+def _gradient_rows(job: Job, rows: _Rows, schedule: Schedule) -> float:
+    """The rows that the forward pass keeps, and those that the backward pass works on."""
+    architecture, depth = job.architecture, job.architecture.hidden_layers
+
+    def inside_mlp(chunked: int | None) -> int:
+        return depth * schedule.keep_hidden if chunked else 1 + 2 * depth
+
+    inside = inside_mlp(schedule.chunk_rows)
+    layer = (1 + inside_mlp(schedule.mesh_rows)) * rows.edges + (4 + inside) * rows.mesh
+    layers = architecture.gnn_msg_steps * layer
+    if schedule.recompute_layers:
+        layers = architecture.gnn_msg_steps / 2 * (rows.edges + rows.mesh)
+    grids = job.inputs / architecture.latent_size + 3 + 4 * inside
+    kept = layers + grids * rows.grid + inside * rows.links
     kept *= 1 if schedule.recompute_steps else job.steps
-    working = max(2 * layer, 3 * chunk if whole else 3 * grid + 8 * chunk)
+    working = max(4.6 * rows.grid, 2 * layer + rows.edges) + rows.chunk
     together = job.batch * (1 if schedule.recompute_steps else job.members)
-    rows = together * (kept + working) + (3 + 2 * depth) * fixed
-    frames = job.frames + job.steps + 0.5
-    if job.steps > 1:
-        frames += job.members * (job.frames + 1) * (job.steps + 2.5)
-    state = weights + 5 * 4 * (job.weights - job.frozen)
-    arrays = SLACK + job.extra + state + graph + job.batch * frames * frame
-    return int(arrays + number * rows * architecture.latent_size)
+    return together * (kept + working) + (2 + max(inside, 1)) * rows.embedded
+
+
+def _gradient_frames(job: Job, schedule: Schedule) -> float:
+    """One sample's frames: its data and, through several steps, each step's start and gradient."""
+    data = job.frames + job.steps
+    if job.steps == 1:
+        return data
+    starts = 0 if schedule.offload_steps else job.frames * job.steps
+    return data + job.members * (starts + 3 * job.frames + 2)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import graphcast_lite as gl
-from benchmarks.sizes import SIZES, random_model, random_weather
+from graphcast_lite.benchmarking.sizes import SIZES, random_model, random_weather
 from graphcast_lite.byte_sizes import parse_size
 from graphcast_lite.model.formats.deepmind import export_weights
 from graphcast_lite.model.step import Stepper
