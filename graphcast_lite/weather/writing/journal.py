@@ -61,7 +61,7 @@ class Journal:
         old = found[0].job or {}
         changed = ", ".join(key for key in {**job, **old} if job.get(key) != old.get(key))
         raise GraphCastError(
-            f"Cannot resume {found[0].draft}: it was begun with other {changed}. "
+            f"Cannot resume {found[0].draft}: since it was begun, these changed: {changed}. "
             "Repeat the first run exactly, or leave out --resume to start again."
         )
 

@@ -106,12 +106,12 @@ def test_a_changed_job_is_refused(tmp_path):
     path, source = tmp_path / "a.nc", tmp_path / "in.nc"
     source.write_text("Monday")
     before = stop(path, 5, inputs=source).read_bytes()
-    with pytest.raises(GraphCastError, match=r"other seed\."):
+    with pytest.raises(GraphCastError, match=r"changed: seed\."):
         run(path, job={"seed": 1}, inputs=source, resume=True)
-    with pytest.raises(GraphCastError, match=r"other leads\."):
+    with pytest.raises(GraphCastError, match=r"changed: leads\."):
         write(FORECAST.isel({LEAD: [0]}), path, job=JOB, inputs=source, resume=True)
     source.write_text("Tuesday")
-    with pytest.raises(GraphCastError, match=r"other inputs\."):
+    with pytest.raises(GraphCastError, match=r"changed: inputs\."):
         run(path, inputs=source, resume=True)
     assert (tmp_path / "a.nc.unfinished").read_bytes() == before
 
