@@ -25,7 +25,6 @@ NAMES = {
     "ets": "Equitable threat score",
     "frequency_bias": "Frequency bias",
 }
-IDEAL = {"bias": 0, "spread_skill": 1, "frequency_bias": 1}
 WITH_UNITS = ("rmse", "bias", "crps")
 
 
@@ -45,9 +44,11 @@ def skill_curves(scores: xr.DataArray, spectrum: xr.DataArray | None = None) -> 
     if "crps" in found:
         found.remove("bias")
     count = len(found) + (spectrum is not None)
+    ranks = scores.indexes["metric"].str.startswith("rank_").sum()  # one more than the members
+    ideal = {"bias": 0, "frequency_bias": 1, "spread_skill": np.sqrt(1 - 1 / ranks) if ranks else 1}
     figure, row = panel_row(scores, max(count, 2))
     for axes, metric in zip(row, found, strict=False):
-        _curves(axes, scores.sel(metric=metric), metric)
+        _curves(axes, scores.sel(metric=metric), metric, ideal.get(metric))
     if spectrum is not None:
         _spectra(row[count - 1], spectrum)
     lines, names = row[0].get_legend_handles_labels()
@@ -77,7 +78,7 @@ def panel_row(scores: xr.DataArray, panels: int) -> tuple[Figure, np.ndarray]:
     return figure, row
 
 
-def _curves(axes: Axes, scores: xr.DataArray, metric: str) -> None:
+def _curves(axes: Axes, scores: xr.DataArray, metric: str, ideal: float | None) -> None:
     hours = scores[LEAD].values / HOUR
     days = hours.max() > 120
     others = cycle(BASELINE_COLOURS)
@@ -90,8 +91,8 @@ def _curves(axes: Axes, scores: xr.DataArray, metric: str) -> None:
         if scored.any():
             marker = "." * int(scored.sum() <= 4)
             axes.plot(hours[scored] / (24 if days else 1), values[scored], marker=marker, **line)
-    if metric in IDEAL:
-        axes.axhline(IDEAL[metric], color="black", linewidth=0.6)
+    if ideal is not None:
+        axes.axhline(ideal, color="black", linewidth=0.6)
     if metric in ("rmse", "crps", "spread_skill", "brier"):
         axes.set_ylim(0, axes.dataLim.y1 * 1.06 or 1)
     units = typeset(scores.attrs.get("units", "")) if metric in WITH_UNITS else ""

@@ -19,6 +19,7 @@ from graphcast_lite.verification.matchup import PER_STEP, Matchup
 from graphcast_lite.verification.past import PastFrames
 from graphcast_lite.verification.statistics import Fields, Members
 from graphcast_lite.weather.forecasts import LEAD
+from graphcast_lite.weather.lazy import as_slice
 
 BATCH = 2**17  # values scored at once: few enough to stay in the processor's cache
 COLUMN = 2**26  # values of one step's levels, which files store together, to read at once
@@ -37,7 +38,7 @@ class Batch(NamedTuple):
     climate: Fields
     climate_crps: Fields | None  # of the past frames, beside an ensemble
     past: PastFrames | None
-    has_gaps: bool  # whether a forecast is NaN where the truth is not
+    has_gaps: bool = False  # whether a forecast is NaN where the truth is not
 
 
 def batches(matchup: Matchup) -> Iterator[Batch]:
@@ -94,17 +95,19 @@ class _Column:
         if not rows.size:
             return
         where = {"time": starts, LEAD: leads, "level": self.levels}
-        values = [
+        blocks = (
             read(field.isel(where, missing_dims="ignore"), "number", "time", LEAD)
             for field in self.fields
-        ]
+        )
+        values = [block.reshape(len(block), -1, *block.shape[3:]) for block in blocks]
+        cases = np.flatnonzero(matchup.verifiable[starts, leads])
         begins, ends = matchup.persisted[starts][rows], matchup.valid[starts, leads][rows, columns]
         self.truth.hold(np.concatenate([begins, ends]))
         self.climate.hold(ends)
         self.crps.hold(ends)
-        for level in range(values[0].shape[3]):
+        for level in range(values[0].shape[2]):
             for few in slices(len(rows), _case_size(matchup), BATCH):
-                forecasts = [value[:, rows[few], columns[few], level] for value in values]
+                forecasts = [value[:, as_slice(cases[few]), level] for value in values]
                 like = forecasts[0][0, 0]
                 batch = Batch(
                     self.name,
@@ -117,36 +120,37 @@ class _Column:
                     self.climate.stack(ends[few], level, like),
                     self.crps.stack(ends[few], level, like) if matchup.is_ensemble else None,
                     self.past,
-                    has_gaps=False,
                 )
-                if self.per_step:
-                    self._accumulate(batch)
-                yield batch._replace(has_gaps=_mask_gaps(batch))
+                yield _mask_gaps(self._accumulated(batch) if self.per_step else batch)
 
-    def _accumulate(self, batch: Batch) -> None:
-        """Turn each step's amounts into totals since the start, in place."""
-        pairs = zip(self.fields, batch.forecasts, strict=True)
-        arrays = [batch.truth, batch.persistence, batch.climate]
-        arrays += [members for field, members in pairs if PER_STEP in field.attrs]
+    def _accumulated(self, batch: Batch) -> Batch:
+        """With each step's amounts turned into totals since the start."""
+        truth, persistence, climate, *forecasts = (
+            x.copy() for x in (batch.truth, batch.persistence, batch.climate, *batch.forecasts)
+        )
+        summed = [x for x, f in zip(forecasts, self.fields, strict=True) if PER_STEP in f.attrs]
         for case, (start, lead) in enumerate(zip(batch.starts, batch.leads, strict=True)):
-            now = [array[..., case, :, :] for array in arrays]
+            now = [array[..., case, :, :] for array in (truth, persistence, climate, *summed)]
             reached, before = self.totals.pop((start, batch.level), (-1, []))
             if reached != lead - 1:  # The truth lacks a step, so its total is unknown.
-                now[0][:] = np.nan
+                truth[case] = np.nan
             for total, earlier in zip(now, before, strict=False):
                 total += earlier
             if self.matchup.verifiable[start, lead + 1 :].any():
                 self.totals[start, batch.level] = lead, [total.copy() for total in now]
+        return batch._replace(
+            forecasts=forecasts, truth=truth, persistence=persistence, climate=climate
+        )
 
 
-def _mask_gaps(batch: Batch) -> bool:
-    """Make the truth NaN where a forecast is, and say whether that changed it."""
-    changed = False
+def _mask_gaps(batch: Batch) -> Batch:
+    """With the truth NaN where a forecast is."""
     for members in batch.forecasts:
         if np.isnan(members.min()):
             missing = np.isnan(members).any(0) & ~np.isnan(batch.truth)
-            batch.truth[missing], changed = np.nan, changed or bool(missing.any())
-    return changed
+            if missing.any():
+                batch = batch._replace(truth=np.where(missing, np.nan, batch.truth), has_gaps=True)
+    return batch
 
 
 def _uses_past(matchup: Matchup) -> bool:

@@ -1,13 +1,15 @@
 """Whether a difference between two forecasts is more than chance: a block bootstrap over starts."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float
 
 FEWEST_STARTS = 10
 RESAMPLES = 500
-CONFIDENCE = 0.95
+# The 97.5% point of Student's t by degrees of freedom. SciPy's takes longer to import than to score.
+STUDENT = {np.inf: 1.960, 20: 2.086, 10: 2.228, 7: 2.365, 5: 2.571, 4: 2.776, 3: 3.182, 2: 4.303}
 
 
 def margin(
@@ -26,8 +28,6 @@ def margin(
     Returns:
         The margin of each difference, or NaN for one that covers under `FEWEST_STARTS`.
     """
-    from scipy.special import stdtrit  # slow to import, and a single start needs none of this
-
     length = round(len(sums) ** 0.5)
     resampled = difference(np.tensordot(_resamples(len(sums), length), sums, 1))
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -40,9 +40,10 @@ def margin(
         variance *= whole / (block - whole * length / n)
         # The variance is itself uncertain: there are few blocks, and fewer independent starts.
         freedom = np.minimum(1.5 * (n / length - 1), np.maximum(n / whole / 3, 2))
-        return stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance)
+        return np.interp(1 / freedom, 1 / np.array([*STUDENT]), [*STUDENT.values()]) * variance**0.5
 
 
+@lru_cache(maxsize=4)
 def _resamples(count: int, length: int) -> Float[np.ndarray, "resample start"]:
     """How often each start is drawn, in blocks of `length` that may wrap round the end."""
     firsts = np.random.default_rng(0).integers(count, size=(RESAMPLES, -(-count // length), 1))

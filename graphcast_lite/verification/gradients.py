@@ -77,7 +77,9 @@ def sensitivity(
         raise GraphCastError(f"{name} has no values in this region. Choose another.")
 
     times = np.concatenate([initial.time.values, starts.times[-1] + leads])
-    source = open_forcings(task, Grid.of(initial), forcing, inputs, model.nan_mask, model.card)
+    source = open_forcings(
+        task, Grid.of(initial), forcing, inputs, model.nan_mask, model.card, assume
+    )
     source.check(times)
     key = member_key(seed, 0, starts.times[-1]) if model.architecture.noise else None
     job = model.stepper().job(weights.size, len(leads))

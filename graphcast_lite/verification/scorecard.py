@@ -48,9 +48,9 @@ def _cell(
     high: float,
 ) -> Cell:
     if BETTER[metric] > 0:  # a score of at most 1, of which a share means little
-        change, form = difference, "+.2f"
+        change, form = difference, "+z.2f"
     else:
-        change, form = difference / theirs if theirs > 0 else np.nan, "+.0%"
+        change, form = difference / theirs if theirs > 0 else np.nan, "+z.0%"
     detail, shade = f"{against}: {number(theirs)}", ""
     if np.isfinite(low):
         detail += f"; difference from {number(low)} to {number(high)}"

@@ -24,31 +24,29 @@ FEW_MEMBERS = 20  # up to here, going through all pairs is quicker than sorting
 def error_statistics(
     members: Members,
     truth: Fields,
-    climate: Fields | None,
+    anomaly: Fields | None,
     weights: Weights,
     crps: Fields | None = None,
 ) -> Statistics:
     """The `ERROR_STATISTICS` of each case. A single forecast is an ensemble of one.
 
-    Anomalies are measured from `climate`. `crps` is the score at each point, where that comes
+    `anomaly` is the truth minus the climate. `crps` is the score at each point, where that comes
     from other members than these.
     """
     # Subtracting first leaves small numbers, whose float32 sums keep their digits.
     errors = members - truth
     error = errors[0] if len(errors) == 1 else errors.mean(0)
-    correlation = np.full(len(truth), np.nan)
-    if climate is not None:
-        anomaly = truth - climate
-        correlation = _correlation(anomaly + error, anomaly, weights)
-
     area, total = _whole_area(truth, weights), _total(error, weights)
     if np.isnan(total).any():
         missing = np.isnan(error)
         area = (~missing).sum(-1) @ weights
         error[missing] = errors[:, missing] = 0
         total = _total(error, weights)
-        crps = None if crps is None else np.where(missing, 0, crps)
+        anomaly, crps = (None if x is None else np.where(missing, 0, x) for x in (anomaly, crps))
     absolute, squared = _total(np.abs(error), weights), _dot(error, error, weights)
+    correlation = np.full(len(truth), np.nan)
+    if anomaly is not None:
+        correlation = _correlation(error, squared, anomaly, weights)
     if len(errors) == 1:
         ranked = absolute if crps is None else _total(crps, weights)
         variance = np.full(len(truth), np.nan)
@@ -86,22 +84,26 @@ def rank_areas(members: Members, truth: Fields, weights: Weights) -> Float[np.nd
     A truth that equals some members, as no rain does, is shared evenly among their ranks.
     """
     count, ranks = np.min_scalar_type(len(members) + 1), len(members) + 1
-    below = (members < truth).sum(0, dtype=count)
-    ties = (members == truth).sum(0, dtype=count)
-    if not ties.any():
-        return _histogram(np.where(np.isnan(truth), ranks, below), weights[:, None], ranks)
-    share = ~np.isnan(truth) * weights[:, None] / (ties + 1)
-    steps = _histogram(below, share, ranks) - _histogram(below + ties + 1, share, ranks)
-    return steps.cumsum(-1).clip(0)
+    below = (members < truth).view(np.uint8).sum(0, dtype=count)
+    ties = (members == truth).view(np.uint8).sum(0, dtype=count)
+    tied = np.flatnonzero(ties > 0)
+    case, row, _ = np.unravel_index(tied, ties.shape)
+    lowest, spans = case * (ranks + 1) + below.ravel()[tied], ties.ravel()[tied] + 1
+    share, size = weights[row] / spans, len(truth) * (ranks + 1)
+    steps = np.bincount(lowest, share, size) - np.bincount(lowest + spans, share, size)
+    below[(ties > 0) | np.isnan(truth)] = ranks
+    shared = steps.reshape(len(truth), -1).cumsum(-1)[:, :ranks].clip(0)
+    return _histogram(below, weights, ranks) + shared
 
 
 def reliability_areas(
     probability: Fields, members: int, observed: Fields, weights: Weights
 ) -> Float[np.ndarray, "case 2*count"]:
     """The area in which 0, 1, ... N members have an event; then the part where it happened."""
-    counts = np.where(np.isnan(probability + observed), members + 1, probability * members)
-    areas = (weights[:, None], weights[:, None] * (observed == 1))
-    return np.hstack([_histogram(counts.round().astype(int), area, members + 1) for area in areas])
+    count = members + 1
+    labels = np.nan_to_num(probability * members + count * observed + 0.5, nan=2 * count)
+    missed, happened = np.hsplit(_histogram(labels.astype(int), weights, 2 * count), 2)
+    return np.hstack([missed + happened, happened])
 
 
 def half_mean_distance(members: Float[np.ndarray, "member ..."]) -> Float[np.ndarray, "..."]:
@@ -134,15 +136,12 @@ def near(angles: Members, truth: Fields) -> Members:
     return truth + ((centre - truth + 180) % 360 - 180) + ((angles - centre + 180) % 360 - 180)
 
 
-def _histogram(labels: np.ndarray, areas: np.ndarray, count: int) -> np.ndarray:
-    """For each case, the area that has each label below `count`."""
-    areas = np.broadcast_to(areas, labels.shape)
-    return np.stack(
-        [
-            np.bincount(case.ravel(), area.ravel(), count)[:count]
-            for case, area in zip(labels, areas, strict=True)
-        ]
-    )
+def _histogram(labels: np.ndarray, weights: Weights, count: int) -> np.ndarray:
+    """For each case, the area that has each label below `count`. `count` itself is left out."""
+    cases, rows, _ = labels.shape
+    bins = labels + (count + 1) * np.arange(cases * rows).reshape(cases, rows, 1)
+    points = np.bincount(bins.ravel(), minlength=cases * rows * (count + 1))
+    return weights @ points.reshape(cases, rows, -1)[..., :count]
 
 
 def _whole_area(fields: Fields, weights: Weights) -> np.ndarray:
@@ -158,12 +157,14 @@ def _dot(a: np.ndarray, b: np.ndarray, weights: Weights) -> np.ndarray:
     return np.vecdot(a, b) @ weights
 
 
-def _correlation(a: Fields, b: Fields, weights: Weights) -> np.ndarray:
-    """The uncentred correlation of two anomalies, which it may overwrite."""
-    both = _dot(a, b, weights)
-    if np.isnan(both).any():
-        missing = np.isnan(a + b)
-        a[missing] = b[missing] = 0
-        both = _dot(a, b, weights)
+def _correlation(
+    error: Fields, squared: np.ndarray, anomaly: Fields, weights: Weights
+) -> np.ndarray:
+    """The uncentred correlation of the truth's anomaly and the forecast's, which is `error` more."""
+    power = _dot(anomaly, anomaly, weights)
+    if np.isnan(power).any():
+        error, anomaly = (np.where(np.isnan(anomaly), 0, x) for x in (error, anomaly))
+        squared, power = _dot(error, error, weights), _dot(anomaly, anomaly, weights)
+    shared = _dot(error, anomaly, weights)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return both / np.sqrt(_dot(a, a, weights) * _dot(b, b, weights))
+        return (power + shared) / np.sqrt((power + 2 * shared + squared) * power)

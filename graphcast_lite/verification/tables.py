@@ -33,6 +33,8 @@ HEADLINE: tuple[Field, ...] = (
 # The metrics in the short table, and whether it has them for every source.
 PRINTED = {"rmse": True, "acc": False, "crps": True, "spread_skill": False}
 PRINTED |= {"brier": True, "frequency_bias": False, "ets": True}
+TRAINED = "* includes dates that a model was trained on"
+UNCLEAR = "~ is not significantly different from the forecast"
 CUSTOMARY_LEADS = np.array([6, 12, 24, 48, 72, 120, 168, 240]) * HOUR
 COLUMNS = ["variable", "level", "region", "source", "lead_hours", "metric"]
 COLUMNS += ["value", "units", "starts", "in_training", "coverage", *COMPARISONS]
@@ -157,9 +159,9 @@ def summary(scores: xr.Dataset) -> list[Table]:
             show_edge=False,
             pad_edge=False,
             collapse_padding=True,
-            caption="* includes dates that a model was trained on" if seen.any() else None,
             caption_justify="left",
         )
+        captions = {TRAINED} if seen.any() else set()
         for lead, marked in zip(scores[LEAD].values, seen, strict=True):
             table.add_column(lead_label(scores, lead) + "*" * bool(marked), justify="right")
         for name, level in fields:
@@ -169,7 +171,16 @@ def summary(scores: xr.Dataset) -> list[Table]:
                 values = field.sel(metric=metric, source=source).values
                 if not np.isnan(values).all():
                     text = f"  {metric}" + ("" if source == "forecast" else f" of {source}")
-                    table.add_row(Text(text), *map(number, values))
+                    ends = field.sel(source=source).reindex(
+                        metric=[f"{metric}_{e}" for e in COMPARISONS[1:]]
+                    )
+                    unclear = ends.prod("metric", skipna=False).values <= 0
+                    captions |= {UNCLEAR} if unclear.any() else set()
+                    cells = (
+                        "~" * bool(u) + number(v) for u, v in zip(unclear, values, strict=True)
+                    )
+                    table.add_row(Text(text), *cells)
+        table.caption = "\n".join(sorted(captions)) or None
         tables.append(table)
     return tables
 

@@ -100,14 +100,17 @@ def _errors(
     crps = None if batch.climate_crps is None else region.cut(batch.climate_crps)
     if crps is not None and batch.past is not None and np.isnan(crps.min()):
         crps = np.where(np.isnan(crps), np.abs(climate - truth), crps)  # a point without frames
-    found = [error_statistics(members, truth, climate, weights) for members in sources]
-    found.append(error_statistics(climate[None], truth, None, weights, crps))
+    of_climate = error_statistics(climate[None], truth, None, weights, crps)
+    anomaly = truth - climate if of_climate[:, AREA].any() else None
+    found = [*(error_statistics(one, truth, anomaly, weights) for one in sources), of_climate]
     for reference, statistics in zip((sources[-1][0], climate), found[-2:], strict=True):
-        if _covers(statistics, found[0]) or not statistics[:, AREA].any():
-            found.append(found[0] if statistics[:, AREA].any() else np.zeros_like(statistics))
+        if _covers(statistics, found[0]):
+            found.append(found[0])
+        elif not statistics[:, AREA].any():
+            found.append(np.zeros_like(statistics))
         else:
             shared = np.where(np.isnan(reference), np.nan, truth)
-            found.append(error_statistics(sources[0], shared, climate, weights))
+            found.append(error_statistics(sources[0], shared, anomaly, weights))
     return found, rank_areas(sources[0], truth, weights) if len(sources[0]) > 1 else None
 
 

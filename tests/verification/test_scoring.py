@@ -219,3 +219,5 @@ def test_persistence_and_mean_of_the_era5_sample(real_weather):
     scores = gl.evaluate(forecast, truth).isel({LEAD: [0, 1, 3, 7, 11]})
     assert_allclose(curve(scores, source="persistence"), [268, 405, 631, 860, 945], atol=1)
     assert_allclose(curve(scores, source="climatology"), [780, 781, 783, 787, 790], atol=3)
+    pair = forecast.isel({LEAD: [3]}).expand_dims(number=[0, 1])
+    assert_allclose(curve(gl.evaluate(pair, truth), "crps", "climatology"), 355, rtol=0.02)
