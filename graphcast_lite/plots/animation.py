@@ -11,7 +11,7 @@ from PIL import Image
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots import layers
-from graphcast_lite.plots.canvas import house_style
+from graphcast_lite.plots.canvas import credit, house_style
 from graphcast_lite.plots.fields import loaded, one_member, open_any, over_time, thinned
 from graphcast_lite.plots.maps import Chart, land_mask
 from graphcast_lite.plots.summaries import fields_to_draw
@@ -73,7 +73,9 @@ def animate(
         )
     few = np.unique(np.linspace(0, count - 1, 4).astype(int))
     samples = [loaded(one_member(field.isel(step=few), member)) for field in fields]
-    frames = _frames(Chart(samples, land_mask(data, region)), fields, member)
+    chart = Chart(samples, land_mask(data, region))
+    credit(chart.figure, data.attrs)
+    frames = _frames(chart, fields, member)
     timing = {"duration": MILLISECONDS, "loop": 0}
     with output_file(output, overwrite) as gif:
         next(frames).save(gif, "GIF", save_all=True, append_images=frames, optimize=False, **timing)

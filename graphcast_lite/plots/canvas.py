@@ -1,7 +1,7 @@
 """Figures that need no screen and leave matplotlib's global state as they found it."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -63,6 +63,13 @@ def house_style() -> Iterator[None]:
 def plain(text: object) -> str:
     """Text that matplotlib will not read as a formula."""
     return str(text).replace("$", r"\$")
+
+
+def credit(figure: Figure, attrs: Mapping[Hashable, object]) -> None:
+    """Write the `license` among some data's attributes, if any, along the bottom edge."""
+    if text := " ".join(str(attrs.get("license", "")).split()):
+        size = min(5, 130 * figure.get_figwidth() / len(text))
+        figure.text(0.995, 0.002, plain(text), size=size, color="#666666", ha="right", va="bottom")
 
 
 @house_style()

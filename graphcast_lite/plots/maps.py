@@ -10,7 +10,7 @@ from matplotlib.text import Text
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots import layers
-from graphcast_lite.plots.canvas import house_style
+from graphcast_lite.plots.canvas import credit, house_style
 from graphcast_lite.plots.fields import (
     at_lead,
     at_start,
@@ -108,6 +108,7 @@ def weather_map(
         for field in fields_to_draw(data, request, start, lead, one_lead=True)
     ]
     chart = Chart(fields, land_mask(data, region))
+    credit(chart.figure, data.attrs)
     shading, *lines = chart.draw(fields)
     layers.colour_bar([chart.axes], shading, chart.label)
     for contours in lines:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.plots.canvas import LINES, Picture, house_style
+from graphcast_lite.plots.canvas import LINES, Picture, credit, house_style
 from graphcast_lite.plots.fields import (
     choose,
     clock,
@@ -93,6 +93,7 @@ def meteogram(
     )
     title = "\n".join(filter(None, [line_about(first, place, origin), days]))
     figure.suptitle(title, fontweight="bold", fontsize=10)
+    credit(figure, data.attrs)
     lines, names = max(
         (axes.get_legend_handles_labels() for axes in column), key=lambda p: len(p[0])
     )

@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots import layers
-from graphcast_lite.plots.canvas import house_style
+from graphcast_lite.plots.canvas import credit, house_style
 from graphcast_lite.plots.fields import choose, clock, line_about
 from graphcast_lite.plots.maps import heading, lower_first
 from graphcast_lite.plots.styles import Style, power_of_ten, symmetric_steps, title_of, typeset
@@ -77,4 +77,5 @@ def sensitivity_map(
     layers.colour_bar(
         [axes], shading, f"Sensitivity to {lower_first(title_of(gradient, stored=True))} ({units})"
     )
+    credit(figure, about)
     return figure

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 FEWEST_STARTS = 10
 RESAMPLES = 500
-# The 97.5% point of Student's t by degrees of freedom. SciPy's takes longer to import than to score.
+# The 97.5% point of Student's t by degrees of freedom. Importing SciPy's would double the time.
 STUDENT = {np.inf: 1.960, 20: 2.086, 10: 2.228, 7: 2.365, 5: 2.571, 4: 2.776, 3: 3.182, 2: 4.303}
 
 

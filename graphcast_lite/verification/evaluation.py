@@ -27,6 +27,7 @@ from graphcast_lite.verification.totals import Tally
 from graphcast_lite.weather import Assume
 from graphcast_lite.weather.reading import Inputs, as_list
 from graphcast_lite.weather.selection import Selection
+from graphcast_lite.weather.writing import write_table_metadata
 from graphcast_lite.weather.writing.paths import atomic_write, claim_output
 
 if TYPE_CHECKING:
@@ -135,6 +136,7 @@ def evaluate(
         if csv is not None:
             with atomic_write(csv) as file:
                 write_csv(scores, file)
+            write_table_metadata(csv, scores)
         if html is not None and page is not None:
             with atomic_write(html) as file:
                 file.write_text(page.render(scores, list(against)), encoding="utf-8")

@@ -59,7 +59,7 @@ class Frames:
         return self._held[self._places[time]]
 
     def stack(self, times: np.ndarray, level: int, like: np.ndarray) -> np.ndarray:
-        """One level at times that are held, read-only. What the data lacks is NaN, shaped `like`."""
+        """One level at times that are held, read-only. A missing one is NaN, shaped `like`."""
         places = [self._places[time] for time in times]
         maps = [np.full_like(like, np.nan) if p is None else self._held[p][level] for p in places]
         if len(set(places)) > 1:

@@ -106,6 +106,9 @@ def sensitivity(
         "source": starts.source,
         "graphcast_lite_version": __version__,
     }
+    credits = {"Weights": model.card.license, "Data": starts.weather.attrs.get("license")}
+    if stated := [f"{of}: {text.rstrip('.')}." for of, text in credits.items() if text]:
+        about["license"] = " ".join(stated)
     return _label(np.array(gradient), model, initial, about)
 
 

@@ -21,7 +21,6 @@ from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES
 from graphcast_lite.weather.reading import Inputs, as_list
 from graphcast_lite.weather.selection import Selection
-from graphcast_lite.weather.sources import FEEDS, feeds, open_source
 from graphcast_lite.weather.times import HOUR
 
 if TYPE_CHECKING:
@@ -108,8 +107,8 @@ def name_baselines(baseline: Baselines) -> dict[str, Inputs | None]:
 def open_truth(truth: Inputs, forecast: xr.Dataset, assume: Assume = None) -> xr.Dataset:
     """Analyses, with no `number` dimension. A real-time feed is asked for the forecast's times."""
     name, *others = as_list(truth) or [None]
-    if not others and isinstance(name, str) and name in FEEDS and not Path(name).exists():
-        return _analyses(name, forecast)
+    if not others and isinstance(name, str) and name in ("ifs", "gfs") and not Path(name).exists():
+        return _analyses(name, forecast, assume)
     weather = open_catalogue(truth, assume, analyses=True).weather()
     if weather.sizes.get("number", 1) > 1:
         raise GraphCastError("The truth is an ensemble. Give one member, or the ensemble's mean.")
@@ -134,8 +133,10 @@ def _open_baseline(baseline: Inputs, assume: Assume) -> xr.Dataset:
         ) from None
 
 
-def _analyses(name: str, forecast: xr.Dataset) -> xr.Dataset:
+def _analyses(name: str, forecast: xr.Dataset, assume: Assume) -> xr.Dataset:
     """The feed's own starts, at the forecast's starts and at its valid times so far."""
+    from graphcast_lite.weather.sources import feeds  # slow to import
+
     starts = forecast.time.values
     times = np.union1d(starts, starts[:, None] + forecast[LEAD].values).astype("datetime64[ns]")
     on_cycle = times.astype(int) % feeds.CYCLE.astype(int) == 0
@@ -150,4 +151,5 @@ def _analyses(name: str, forecast: xr.Dataset) -> xr.Dataset:
         raise GraphCastError(f"{name} has none of the forecast's fields. Give other truth.")
     needs = replace(usual, upper_air=upper_air, surface=surface, levels=levels, frames=1)
     every = np.gcd.reduce((times - times[0]).astype(int)).astype("timedelta64[ns]")
-    return open_source(name, needs, times[0], times[-1], every or None)
+    request = {"start": times[0], "end": times[-1], "every": every or None}
+    return open_catalogue(name, assume, analyses=True, needs=needs, **request).weather()

@@ -24,7 +24,6 @@ from graphcast_lite.weather.lazy import in_units
 from graphcast_lite.weather.units import conversion
 
 BY_DEFAULT = ("10m_wind_speed", "wind_speed")  # Good components do not make a good speed.
-LINEAR = ("geopotential_height", "total_precipitation_since_start")  # derivable from a mean
 
 
 def wanted_names(
@@ -57,25 +56,21 @@ def stored_names(stored: Iterable[str], names: Iterable[str]) -> list[str]:
 def with_names(data: xr.Dataset, names: Sequence[str], role: str) -> xr.Dataset:
     """Those of `names` that `data` has or can derive."""
     stored = list(map(str, data))
-    for name in (name for name in names if name in DERIVED):
-        row = DERIVED[name]
-        inputs = row.inputs_among(stored)
+    for row in (DERIVED[name] for name in names if name in DERIVED):
+        name, inputs = row.name, row.inputs_among(stored)
         if not set(inputs) <= set(stored) or (name in stored and not row.cumulative):
             continue
         facts = Facts.of(data[inputs[0]].attrs, inputs[0])
-        means = role == "climatology" and ("time" not in data.dims or facts.is_averaged)
-        if means and name not in LINEAR:  # The speed of the mean wind is not the mean speed.
-            continue
-        if (
-            row.cumulative
-        ):  # It is added up as it is scored, since the truth's depends on the start.
+        if row.cumulative:  # It is added up as it is scored: the truth's depends on the start.
             if LEAD in data.dims:
                 check_derivable(name, data)
-            data = data.assign({name: data[inputs[0]].drop_attrs().assign_attrs(row.attrs)})
-            data[name].attrs[PER_STEP] = inputs[0]
-        else:
+            per_step = data[inputs[0]].drop_attrs().assign_attrs(row.attrs, **{PER_STEP: 1})
+            data = data.assign({name: per_step})
+        # The speed of a mean wind is not the mean speed.
+        elif not (facts.is_averaged or facts.ensemble) and (
+            role != "climatology" or "time" in data.dims
+        ):
             data = with_derived(data, [name])
-            data[name].attrs |= facts._replace(units=row.units).attrs()
     return data[[name for name in names if name in data]]
 
 
@@ -89,7 +84,9 @@ def shared_variables(
     forecast, faults = data["forecast"], {}
     for name in names:
         found = (_fault(forecast[name], other.get(name), role) for role, other in data.items())
-        faults[name] = next(filter(None, found), None)
+        faults[name] = (
+            next(filter(None, found), None) if name in forecast else "not derived from means"
+        )
     left = ", ".join(f"{name} ({fault})" for name, fault in faults.items() if fault)
     if all(faults.values()):
         raise GraphCastError(

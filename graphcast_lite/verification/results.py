@@ -161,6 +161,12 @@ def _attributes(matchup: Matchup) -> dict[str, str]:
         models = {name: data.attrs.get("model", "unnamed") for name, data in baselines}
         listed = [f"{name} ({model})" for name, model in models.items()]
         attributes["baseline"] = str(models.get("baseline", ", ".join(listed)))
+    datasets = (*matchup.forecasts.values(), matchup.truth)
+    if licenses := dict.fromkeys(str(d.attrs["license"]) for d in datasets if "license" in d.attrs):
+        unique = [
+            text for text in licenses if sum(text.rstrip(".") in other for other in licenses) == 1
+        ]
+        attributes["license"] = " ".join(f"{text.rstrip('.')}." for text in unique or licenses)
     sites = forecast.sizes["longitude"] if at_stations(forecast) else 0
     return {
         **attributes,

@@ -160,7 +160,7 @@ def _dot(a: np.ndarray, b: np.ndarray, weights: Weights) -> np.ndarray:
 def _correlation(
     error: Fields, squared: np.ndarray, anomaly: Fields, weights: Weights
 ) -> np.ndarray:
-    """The uncentred correlation of the truth's anomaly and the forecast's, which is `error` more."""
+    """The uncentred correlation of the truth's `anomaly` and the forecast's, `anomaly + error`."""
     power = _dot(anomaly, anomaly, weights)
     if np.isnan(power).any():
         error, anomaly = (np.where(np.isnan(anomaly), 0, x) for x in (error, anomaly))

@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import graphcast_lite as gl
+from graphcast_lite import plots
+from tests.plots.test_maps import words
 from tests.verification.cases import MSL, Page, curve, noisy, perfect, shifted, weather
 
 
@@ -110,3 +112,14 @@ def test_a_failed_write_keeps_the_old_scores(tmp_path, monkeypatch):
     with pytest.raises(gl.GraphCastError, match=r"scores\.csv"):
         gl.evaluate(perfect(truth), truth, output=path, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_outputs_carry_the_licences_of_their_inputs(tmp_path):
+    truth = weather()[[MSL]].assign_attrs(license="Station archive, CC BY 4.0")
+    forecast = noisy(truth).assign_attrs(license="Weights: CC BY 4.0. Data: public domain.")
+    scores = gl.evaluate(forecast, truth, output=tmp_path / "a.csv", report=tmp_path / "a.html")
+    assert scores.license == f"{forecast.license} {truth.license}."
+    assert scores.license in Page(tmp_path / "a.html").text
+    (sidecar,) = tmp_path.glob("a.csv*json")
+    assert scores.license in sidecar.read_text(encoding="utf-8")
+    assert forecast.license in words(plots.weather_map(forecast))
