@@ -58,6 +58,8 @@ def track_map(tracks: pd.DataFrame, *, region: Numbers | None = None) -> Figure:
         "Central pressure (hPa)", labelpad=2
     )
     heading(axes, "Cyclone tracks", _about(tracks, int(first.sum())))
+    credit = plain(tracks.attrs.get("license", ""))
+    figure.text(0.005, 0.005, credit, fontsize=4.5, color="#666666", va="bottom", wrap=True)
     return figure
 
 

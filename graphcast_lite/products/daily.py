@@ -117,8 +117,6 @@ class DailyValues:
         edges = np.stack([begins, self.coords["valid_time"].values]) - (starts + leads[0])[:, None]
         totals = any({"total", "end"} & set(names) for names in self.names.values())
         self.splits = bool(totals and (edges[~np.isnat(edges)] % self.step).any())
-        if self.splits:
-            log.warning("Midnight in %s falls between %s: %s.", zone, self.sampling, SPLIT_NOTE)
 
     @property
     def attrs(self) -> Attributes:
@@ -137,6 +135,8 @@ class DailyValues:
 
     def __call__(self, steps: Iterable[Step]) -> Iterator[Step]:
         """Each day as soon as it is whole, with its position in the place of the lead's."""
+        if self.splits:
+            log.warning("Midnight in %s lies between %s: %s.", self.zone, self.sampling, SPLIT_NOTE)
         runs: dict[tuple[int, int], tuple[deque[tuple[int, Day]], Fields]] = {}
         for step in steps:
             if step.lead == 0:

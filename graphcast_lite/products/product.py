@@ -42,37 +42,26 @@ class Product:
 
     def __init__(self, request: Request, whole: xr.Dataset) -> None:
         self.request, self.whole = request, whole
-        stored, words = list(map(str, whole)), request.selection.variables
-        shown = stored if words is None else [n for word in words for n in resolve(word, stored)]
-        shown = list(dict.fromkeys(shown))
-        # Without grid points, so that picking the levels copies nothing.
-        outline = Selection(levels=request.selection.levels).apply(whole.isel(latitude=slice(0)))
-        thresholds = [t.resolve(outline, bool(request.timezone)) for t in request.thresholds]
-        names = list(dict.fromkeys(shown + [threshold.variable for threshold in thresholds]))
-        self._derived = [name for name in names if name not in stored]
-        for name in self._derived:
-            check_derivable(name, whole)
-        inputs = {n: DERIVED[n].inputs_among(stored) if n in self._derived else (n,) for n in names}
+        shown, thresholds = _resolve(request, whole)
+        inputs = _inputs([*shown, *(threshold.variable for threshold in thresholds)], whole)
+        self._derived = [name for name in inputs if name not in whole]
         needed = replace(request.selection, variables=sum(inputs.values(), ()))
-        self.cut = needed.indices(
-            stored, whole.coords.get("level"), *(whole[axis] for axis in AXES)
-        )
-
-        self._sites = request.sites and SiteInterpolator(Grid.of(whole), request.sites)
+        labels = whole.coords.get("level"), whole.latitude, whole.longitude
+        self.cut = needed.indices(map(str, whole), *labels)
+        self._sites = SiteInterpolator(Grid.of(whole), request.sites) if request.sites else None
         self.points = self._sites.points if self._sites else None
-        attrs = {n: DERIVED[n].attrs if n in self._derived else whole[n].attrs for n in names}
-        on_levels = {name for name in names if "level" in whole[inputs[name][0]].dims}
+
+        # Each later stage replaces the variables by its own.
+        attrs = {name: (whole[name] if name in whole else DERIVED[name]).attrs for name in inputs}
+        on_levels = {name for name, (first, *_) in inputs.items() if "level" in whole[first].dims}
         self._daily = self._ensemble = None
-        if request.timezone:
-            self._daily = DailyValues(
-                attrs, whole.time.values, whole[LEAD].values, request.timezone
-            )
+        if zone := request.timezone:
+            self._daily = DailyValues(attrs, whole.time.values, whole[LEAD].values, zone)
             attrs = _follow(self._daily.variables, on_levels)
             shown = [daily for name in shown for daily in self._daily.names[name].values()]
             thresholds = [threshold.on_days(self._daily) for threshold in thresholds]
         if request.summary:
-            summarised = {name: attrs[name] for name in shown}
-            self._ensemble = self._statistics(summarised, thresholds)
+            self._ensemble = self._statistics({name: attrs[name] for name in shown}, thresholds)
             attrs = _follow(self._ensemble.variables, on_levels)
             on_levels -= {n for n, t in self._ensemble.thresholds.items() if t.level is not None}
         self.template = self._template(attrs, on_levels)
@@ -225,6 +214,25 @@ class Product:
         used = {dim for field in fields.values() for dim in field.dims}
         coords = {name: labels for name, labels in coords.items() if used.issuperset(labels.dims)}
         return xr.Dataset(fields, coords, attrs)
+
+
+def _resolve(request: Request, whole: xr.Dataset) -> tuple[list[str], list[Threshold]]:
+    """The names of the variables to show, and the thresholds tied to theirs."""
+    names, words = list(map(str, whole)), request.selection.variables
+    if words is not None:
+        names = list(dict.fromkeys(name for word in words for name in resolve(word, names)))
+    # Without grid points, so that picking the levels copies nothing.
+    outline = Selection(levels=request.selection.levels).apply(whole.isel(latitude=slice(0)))
+    return names, [t.resolve(outline, daily=bool(request.timezone)) for t in request.thresholds]
+
+
+def _inputs(names: list[str], whole: xr.Dataset) -> dict[str, tuple[str, ...]]:
+    """The stored variables that each of `names` is made of."""
+    inputs: dict[str, tuple[str, ...]] = {name: (name,) for name in names}
+    for name in inputs.keys() - set(whole):
+        check_derivable(name, whole)
+        inputs[name] = DERIVED[name].inputs_among(map(str, whole))
+    return inputs
 
 
 def _follow(

@@ -55,6 +55,7 @@ def test_the_result_says_how_it_was_sampled(zone, divided, caplog):
     assert "maximum of 6-hourly values" in result["2m_temperature_daily_max"].long_name
     sampling = to_table(result).sampling[0]
     assert sampling.startswith("6-hourly values") and ("in proportion" in sampling) == divided
+    assert ("in proportion" in caplog.text) == divided
 
 
 def test_starts_with_fewer_whole_days_are_padded_on_a_grid_and_not_in_a_table():

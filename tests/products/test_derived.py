@@ -83,6 +83,13 @@ def test_variables_are_derived_at_sites_and_on_a_single_level(forecast):
     xr.testing.assert_allclose(derived[list(DERIVED)], expected)
 
 
+def test_nothing_is_derived_from_an_ensemble_mean(forecast):
+    mean = forecast.isel(number=0, drop=True)
+    mean["u_component_of_wind"] = mean.u_component_of_wind.assign_attrs(ensemble_statistic="mean")
+    with pytest.raises(GraphCastError, match="a statistic over members"):
+        extract(mean, variables="wind_speed")
+
+
 def test_a_stored_variable_wins_and_a_missing_input_is_named():
     assert resolve("gh", ["geopotential"]) == ["geopotential_height"]
     assert resolve("z", ["geopotential"]) == ["geopotential"]

@@ -6,7 +6,6 @@ import pytest
 import xarray as xr
 from pyproj import Geod
 
-from graphcast_lite.cli.app import main
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots.tracks import track_map
 from graphcast_lite.products.cyclones import tracks
@@ -119,6 +118,7 @@ def ensemble():
 
 def test_given_storms_are_followed_in_every_member(ensemble, caplog):
     table = tracks(ensemble, storms={"007": (45.5, 169), "none": (0, 100)})
+    assert "No low was found for none" in caplog.text
     assert set(table["name"]) == {"007"} and list(table.lead_hours[:2]) == [6, 12]
     for member, bearing in enumerate((60, 110)):
         assert errors_in_km(table[table.number == member], path(45, 170, bearing)).max() < 5
@@ -151,11 +151,13 @@ def test_the_map_keeps_tracks_whole_across_the_date_line(ensemble):
 
 
 @pytest.mark.parametrize(("position", "rows"), [("45,170", 16), ("0,100", 0)])
-def test_the_command_writes_a_table_and_a_map(ensemble, tmp_path, monkeypatch, position, rows):
+def test_the_command_writes_a_table_and_a_map(
+    ensemble, tmp_path, monkeypatch, command, position, rows
+):
     monkeypatch.chdir(tmp_path)
-    ensemble.to_netcdf("f.nc")
+    ensemble.assign_attrs(license="Data: made up.").to_netcdf("f.nc")
     Path("s.csv").write_text(f"name,lat,lon\n=1+1,{position}\n")
-    with pytest.raises(SystemExit, match="0"):
-        main(["tracks", "f.nc", "-o", "t.csv", "--map", "t.png", "--storms", "s.csv"])
+    assert command("tracks", "f.nc", "-o", "t.csv", "--map", "t.png", "--storms", "s.csv")[0] == 0
+    assert "Data: made up." in Path("t.csv-metadata.json").read_text()
     assert list(pd.read_csv("t.csv")["name"]) == ["'=1+1"] * rows
     assert Path("t.png").read_bytes().startswith(b"\x89PNG")

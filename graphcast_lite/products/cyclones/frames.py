@@ -27,6 +27,7 @@ class Frame(NamedTuple):
     valid_time: np.datetime64
     pressure: np.ndarray
     grid: Grid
+    credit: dict[str, str]  # the data's `source` and `license`
 
 
 def pressure_frames(
@@ -68,7 +69,8 @@ def _pressure(data: xr.Dataset) -> xr.DataArray:
     if min(grid.shape) < 3:
         raise GraphCastError("Tracks need at least 3 by 3 grid points. Use a larger region.")
     whole = data if grid.sides == (0, 360) else extent(data).apply(data)  # across Greenwich
-    return whole[PRESSURE]
+    credit = {key: data.attrs[key] for key in ("source", "license") if key in data.attrs}
+    return whole[PRESSURE].drop_attrs().assign_attrs(credit)
 
 
 def _frames(field: xr.DataArray) -> Iterator[Frame]:
@@ -78,7 +80,6 @@ def _frames(field: xr.DataArray) -> Iterator[Frame]:
     for time, member, lead in np.ndindex(len(times), len(members), len(leads)):
         place = {"time": time, "number": member, LEAD: lead}
         pressure = field.variable.isel(place, missing_dims="ignore").values
-        if leads[lead] is None:
-            yield Frame(None, members[member], times[time], pressure, grid)
-        else:
-            yield Frame(times[time], members[member], times[time] + leads[lead], pressure, grid)
+        start = None if leads[lead] is None else times[time]
+        valid = times[time] if start is None else start + leads[lead]
+        yield Frame(start, members[member], valid, pressure, grid, field.attrs)

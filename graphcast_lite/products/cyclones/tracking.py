@@ -4,7 +4,6 @@ import csv
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,8 @@ from graphcast_lite.weather.checks import list_some
 from graphcast_lite.weather.reading import Inputs
 from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.times import HOUR, DurationLike, TimeLike, parse_duration
-from graphcast_lite.weather.writing import output_file
+from graphcast_lite.weather.writing import output_file, write_table_metadata
+from graphcast_lite.weather.writing.paths import real_path
 
 log = logging.getLogger(__name__)
 
@@ -89,18 +89,20 @@ def tracks(
     table = pd.concat(tables, ignore_index=True).astype({"name": str})
     if given is not None and len(lost := given["name"][~given["name"].isin(table["name"])]):
         log.warning("No low was found for %s.", list_some(lost.unique()))
+    table.attrs = frame.credit
     return table.assign(**{f"{PRESSURE}_units": "Pa", "depth_units": "Pa"})
 
 
 def write_tracks(
-    table: pd.DataFrame, path: str | PathLike, overwrite: bool = False, inputs: object = ()
+    table: pd.DataFrame, path: str | Path, overwrite: bool = False, inputs: object = ()
 ) -> None:
     """Write the result of `tracks` as CSV. No file among `inputs` is replaced."""
     text = {name: iso_times(table[name].to_numpy()) for name in ("time", "valid_time")}
     digits = {"latitude": 3, "longitude": 3, PRESSURE: 1, "depth": 1}
     table = table.assign(name=as_text(table["name"]), **text).round(digits)
-    with output_file(Path(path), overwrite, inputs) as scratch:
+    with output_file(path, overwrite, inputs) as scratch:
         table.to_csv(scratch, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    write_table_metadata(real_path(path), xr.Dataset(attrs=table.attrs))
 
 
 class _Run:
