@@ -199,7 +199,10 @@ def caption(field: xr.DataArray) -> str:
     parts = []
     if "date" in field.coords:
         parts.append(f"{field.date.values.astype('M8[D]')} in {field.attrs['timezone']}")
-        parts += [f"forecast from {clock(field.time.values)}", field.attrs["sampling"]]
+        parts += [
+            f"forecast from {clock(field.time.values)}",
+            field.attrs["sampling"].split(";")[0],
+        ]
     elif "time" in field.coords:
         parts.append(f"Valid {clock(valid_times(field))}")
         if LEAD in field.coords:

@@ -19,7 +19,7 @@ from graphcast_lite.plots.styles import Style
 
 Shading = QuadContourSet | QuadMesh
 
-MARGINS = {"left": 0.55, "right": 0.2, "top": 0.5, "bottom": 0.85, "gap": 0.15}  # inches
+MARGINS = {"left": 0.55, "right": 0.2, "top": 0.5, "bottom": 0.95, "gap": 0.15}  # inches
 
 
 @cache
@@ -134,7 +134,7 @@ def colour_bar(row: list[Axes], shading: Shading, label: str) -> None:
     width, height = figure.get_size_inches()
     left, right = row[0].get_position().x0, row[-1].get_position().x1
     length = min(right - left, 5 / width)
-    axes = figure.add_axes(((left + right - length) / 2, 0.42 / height, length, 0.11 / height))
+    axes = figure.add_axes(((left + right - length) / 2, 0.52 / height, length, 0.11 / height))
     steps = np.asarray(cast(BoundaryNorm, shading.norm).boundaries)
     every = -(-len(steps) // 10)
     if steps[0] == -steps[-1]:  # label both signs alike

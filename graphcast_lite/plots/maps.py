@@ -157,7 +157,9 @@ def land_mask(data: xr.Dataset, region: Numbers | None) -> xr.DataArray | None:
 
 def heading(axes: Axes, title: str, second_line: str) -> Text:
     """Write both lines above a map, and return the second."""
-    _write_above(axes, title, 19, fontweight="bold")
+    first = _write_above(axes, title, 19, fontweight="bold")
+    if (excess := first.get_window_extent().width / axes.get_window_extent().width) > 1:
+        first.set_fontsize(float(first.get_fontsize()) / excess)
     return _write_above(axes, second_line, 6, fontsize=8.5)
 
 

@@ -68,6 +68,7 @@ def meteogram(
     fields = [loaded(over_time(field, start, lead).squeeze(AXES)) for field in fields]
     weather = None if truth is None else open_catalogue(truth, assume, analyses=True).weather()
     figure = Picture(8, 1.1 + 1.7 * len(fields))
+    figure.set_layout_engine("constrained", rect=(0, 0.025, 1, 0.975))  # room for the credit
     column = figure.subplots(len(fields), sharex=True, squeeze=False)[:, 0]
     for axes, field in zip(column, fields, strict=True):
         _plume(axes, shown(field))
@@ -89,7 +90,7 @@ def meteogram(
     origin = f"forecast from {clock(first.time.values)}" if LEAD in first.coords else None
     days = (
         first.attrs.get("timezone")
-        and f"days in {first.attrs['timezone']}, of {first.attrs['sampling']}"
+        and f"days in {first.attrs['timezone']}, of {first.attrs['sampling'].split(';')[0]}"
     )
     title = "\n".join(filter(None, [line_about(first, place, origin), days]))
     figure.suptitle(title, fontweight="bold", fontsize=10)

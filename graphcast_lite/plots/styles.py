@@ -15,6 +15,8 @@ from graphcast_lite.weather.variables import GRAVITY, cf_attributes
 
 RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 RAIN = ["white", "#b4e6f0", "#4aa5dc", "#1f5fbf", "#2ea84f", "#f2e035", "#f07c1e", "#b0157a"]
+HUMIDITY = ["#bf812d", "#f6e8c3", "white", "#c7eae5", "#35978f"]
+COMPASS = ["#7fb3e0", "#8fd19e", "#f7e27a", "#ee8f8f", "#7fb3e0"]  # from north round to north
 SHORT_TOTALS = (0.2, 0.5, 1, 2, 4, 7, 10, 15, 25, 50)  # mm
 LONG_TOTALS = (1, 2, 5, 10, 20, 30, 50, 75, 100, 200)
 # What daily values and ensemble statistics add to a variable's name.
@@ -92,15 +94,15 @@ STYLES = {
     "precipitation_since_start": Style("mm", 1000, colours=RAIN, bounds=LONG_TOTALS),
     "precipitation_daily": Style("mm", 1000, colours=RAIN, bounds=LONG_TOTALS, bars=True),
     "total_precipitation": Style("mm", 1000, colours=RAIN, bounds=SHORT_TOTALS, bars=True),
-    "relative_humidity": Style("%", colours="BrBG", bounds=(10, 20, 30, 40, 50, 60, 70, 80, 90)),
-    "wind_direction": Style("°", colours="twilight", bounds=(*range(0, 361, 30),), circular=True),
+    "relative_humidity": Style("%", colours=HUMIDITY, bounds=(10, 20, 30, 40, 50, 60, 70, 80, 90)),
+    "wind_direction": Style("°", colours=COMPASS, bounds=(*range(0, 361, 30),), circular=True),
     "specific_humidity": Style("g kg⁻¹", 1000, colours="YlGnBu"),
     "wind_speed": Style("m s⁻¹", colours="YlOrRd"),
     "component_of_wind": Style("m s⁻¹", colours="PuOr_r", centre=0),
     "vertical_velocity": Style("Pa s⁻¹", colours="BrBG_r", centre=0),
     "vorticity": Style("10⁻⁵ s⁻¹", 1e5, colours="RdBu_r", centre=0),
 }
-PROBABILITY = Style("%", 100, colours=["white", *RAIN[1:4], "#3b1f7a"], bounds=(*range(5, 96, 10),))
+PROBABILITY = Style("%", 100, colours=["white", *RAIN[1:4], "#7b52c7"], bounds=(*range(5, 96, 10),))
 
 
 def style_of(field: xr.DataArray) -> Style:

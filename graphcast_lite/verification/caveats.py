@@ -42,6 +42,12 @@ def caveats(scores: xr.Dataset, matchup: Matchup, tally: Tally) -> Iterator[str]
                 f"{'the model' if source == 'forecast' else source} "
                 f"({data.attrs['training_period']}), so the scores flatter it."
             )
+        stated = str(data.attrs.get("training_period", ""))
+        if "model" in data.attrs and len([*_periods(stated)]) <= stated.count(","):
+            yield (
+                f"The training period of {'the model' if source == 'forecast' else source} is not "
+                "fully known, so it may have seen more of these dates than `in_training` counts."
+            )
         if matchup.thresholds and data.sizes.get("number", 1) > 1 and is_perturbed(data.attrs):
             yield (
                 f"No Brier score or reliability for the {source}: its members are perturbed "

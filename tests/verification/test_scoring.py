@@ -221,3 +221,11 @@ def test_persistence_and_mean_of_the_era5_sample(real_weather):
     assert_allclose(curve(scores, source="climatology"), [780, 781, 783, 787, 790], atol=3)
     pair = forecast.isel({LEAD: [3]}).expand_dims(number=[0, 1])
     assert_allclose(curve(gl.evaluate(pair, truth), "crps", "climatology"), 355, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("period", "known"), [("1979/2017", True), ("unknown, 1979/2017", False), ("", False)]
+)
+def test_a_training_period_that_is_not_known_is_reported(period, known):
+    forecast = noisy(weather()).assign_attrs(model="theirs", training_period=period)
+    assert ("not fully known" not in gl.evaluate(forecast, weather()).attrs["notes"]) == known
