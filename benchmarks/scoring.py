@@ -1,6 +1,7 @@
 """Time and memory of `evaluate` beside the `scores` library, on the same NetCDF files.
 
-    python benchmarks/scoring.py [--starts 12] [--members 1] [--degrees 1.5] [--features | --coverage]
+    python benchmarks/scoring.py [--starts 12] [--members 1] [--degrees 1.5]
+        [--features | --coverage]
 
 Both compute the area-weighted RMSE, bias and MAE of a forecast, persistence and climatology, the
 anomaly correlation of the first two, and an ensemble's CRPS and spread, for 12 leads. `evaluate`
