@@ -2,11 +2,10 @@
 
 from graphcast_lite.weather.checks import check_values
 from graphcast_lite.weather.facts import Assume, Facts
-from graphcast_lite.weather.forecasts import NotAForecast, open_forecast
 from graphcast_lite.weather.grid import area_weights, is_global
 from graphcast_lite.weather.needs import Needs
-from graphcast_lite.weather.opening import Catalogue, open_catalogue
-from graphcast_lite.weather.reading import open_weather
+from graphcast_lite.weather.opening import open_catalogue, open_forecast, open_weather
+from graphcast_lite.weather.reading.catalogue import Catalogue, NotAForecast
 from graphcast_lite.weather.regrid import regrid, regrid_conservative
 from graphcast_lite.weather.starts import Starts, find_starts, missing_for
 from graphcast_lite.weather.variables import canonical_name, cf_attributes, is_non_negative

@@ -1,4 +1,4 @@
-"""Checks of values, which catch what labels cannot: holes, and units that are not as stated."""
+"""Checks of values, which catch what labels cannot: units that are not as stated."""
 
 from collections.abc import Iterable
 
@@ -21,6 +21,25 @@ def check_values(data: xr.Dataset) -> None:
             levels = array["level"].values if "level" in array.coords else None
             problems += implausible(str(name), low, high, levels)
     refuse("The data's values are not plausible", problems)
+
+
+def implausible_fields(name: str, values: np.ndarray, levels: np.ndarray | None) -> list[str]:
+    """As `implausible`, from the finite values of (..., level, latitude, longitude) fields."""
+    floor, ceiling = VARIABLES[name].limits
+    extremes = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+    if name != "geopotential" and floor <= extremes[0] and extremes[1] <= ceiling:
+        return []  # the usual case, which needs no look at each level
+    others = (*range(values.ndim - 3), -2, -1)
+    low, high = np.fmin.reduce(values, others), np.fmax.reduce(values, others)
+    if np.isinf(low).any() or np.isinf(high).any():
+        return implausible_fields(name, np.where(np.isinf(values), np.nan, values), levels)
+    return implausible(name, low, high, levels)
+
+
+def unconvertible(name: str, units: str, target: str) -> str:
+    """The message for a variable whose units are not stated, or do not convert to `target`."""
+    fault = f"is in {units}, which does not convert to" if units else "has no units, and must be in"
+    return f"{name} {fault} {target}. State its units with --assume {name}.units=UNITS."
 
 
 def refuse(headline: str, problems: list[str]) -> None:
@@ -48,7 +67,8 @@ def implausible(
     )
     return [
         f"{name}{where} runs from {low[i]:.6g} to {high[i]:.6g}, but {floor[i]:.6g} to "
-        f"{ceiling[i]:.6g} {row.units} is expected. Correct its values or its `units` attribute."
+        f"{ceiling[i]:.6g} {row.units} is expected. If it is in other units, state them "
+        f"with --assume {name}.units=UNITS."
     ]
 
 

@@ -36,14 +36,17 @@ class Grid(NamedTuple):
 
     @property
     def is_global(self) -> bool:
-        """No gap in either direction, or at a pole, is much wider than the usual spacing."""
+        """No gap, between rows or at a pole, is much wider than those around it."""
         if min(self.shape) < 2:
             return False
         rows, columns = np.sort(self.latitude), np.sort(self.longitude % 360)
-        row_gap = max(np.diff(rows).max() / 1.5, 90 + rows[0], 90 - rows[-1])
-        column_gap = np.diff(columns, append=columns[0] + 360).max() / 1.5
+        gaps, usual = np.diff(rows), axis_spacing(rows)
+        beside = np.maximum(np.r_[gaps[1:], usual], np.r_[usual, gaps[:-1]]).clip(usual)
+        caps = np.array([90 + rows[0], 90 - rows[-1]])
         return bool(
-            row_gap <= axis_spacing(rows) + TOLERANCE and column_gap <= axis_spacing(columns)
+            (gaps <= 1.5 * beside + TOLERANCE).all()
+            and (caps <= gaps[[0, -1]].clip(usual) + TOLERANCE).all()
+            and np.diff(columns, append=columns[0] + 360).max() <= 1.5 * axis_spacing(columns)
         )
 
     @property

@@ -86,16 +86,6 @@ def in_units(field: xr.DataArray, units: str) -> xr.DataArray:
     return xr.DataArray(variable, field.coords, name=field.name).assign_attrs(units=units)
 
 
-def unwrap(variable: xr.Variable) -> tuple[LazyFields, tuple[Any, ...]] | None:
-    """The array behind a `lazy_variable` and the part selected, unless it was loaded or changed."""
-    data = variable._data
-    while isinstance(data, indexing.MemoryCachedArray | indexing.CopyOnWriteArray):
-        data = data.array
-    if isinstance(data, indexing.LazilyIndexedArray) and isinstance(data.array, LazyFields):
-        return data.array, data.key.tuple
-    return None
-
-
 def as_slice(index: np.ndarray) -> slice | np.ndarray:
     """The same selection as a slice where possible: slices copy nothing and read in one piece."""
     step = int(index[1] - index[0]) if len(index) > 1 else 1

@@ -78,11 +78,12 @@ class Bilinear:
         return np.ascontiguousarray(self.columns.apply(self.rows.apply(values, -2), -1))
 
 
-def coarseness(source: Grid, target: Grid) -> str:
+def coarseness(source: Grid, target: Grid, can_allow: bool = True) -> str:
     """Why a source is refused as too coarse."""
     return (
         f"The data's grid ({source.spacing:.3g} degrees) is more than twice as coarse as the "
-        f"{target.spacing:.3g} degrees needed. Use finer data, or pass --allow-coarse."
+        f"{target.spacing:.3g} degrees needed. Use finer data, or "
+        + ("pass --allow-coarse." if can_allow else "a coarser grid.")
     )
 
 
@@ -93,17 +94,18 @@ def announce(source: Grid, target: Grid, subsamples: bool) -> None:
 
 
 def regrid(
-    data: Data, latitude: ArrayLike, longitude: ArrayLike, allow_coarse: bool = False
+    data: Data, latitude: ArrayLike, longitude: ArrayLike, allow_coarse: bool | None = None
 ) -> Data:
     """Lazily subsample `data` if it has the target's points, else interpolate it bilinearly.
 
-    Target points outside a regional source are NaN.
+    Target points outside a regional source are NaN. A source over twice as coarse is refused
+    unless `allow_coarse`, which is None where the user has no such option.
     """
     source, target = Grid.of(data), Grid(np.asarray(latitude, float), np.asarray(longitude, float))
     if source.matches(target):
         return data.assign_coords(latitude=target.latitude, longitude=target.longitude)
     if source.too_coarse_for(target) and not allow_coarse:
-        raise GraphCastError(coarseness(source, target))
+        raise GraphCastError(coarseness(source, target, allow_coarse is not None))
     bilinear = Bilinear(source, target)
     announce(source, target, bilinear.subsamples)
     return _map_fields(data, target, bilinear)
@@ -133,9 +135,9 @@ def _overlap(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def _cell_means(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, name: str) -> np.ndarray:
-    holes = np.isnan(values)
-    if holes.any():
-        values, area = np.where(holes, 0, values), rows @ (~holes).astype("float32") @ columns
+    nan_mask = np.isnan(values)
+    if nan_mask.any():
+        values, area = np.where(nan_mask, 0, values), rows @ (~nan_mask).astype("float32") @ columns
     else:
         area = np.outer(rows.sum(1), columns.sum(0))
     return rows @ values @ columns / np.where(area > 0, area, np.nan)

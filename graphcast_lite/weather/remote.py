@@ -82,18 +82,6 @@ def shown(url: str) -> str:
     return unquote(re.sub(r"(?<=//)[^/]*@|\?.*", "", url))
 
 
-def download(url: str) -> Path:
-    from graphcast_lite.weather import downloads
-
-    return downloads.download(url)
-
-
-def remote_store(url: str) -> Any:
-    from graphcast_lite.weather.remote_zarr import RemoteStore
-
-    return RemoteStore(url)
-
-
 def fetch(
     url: str, part: slice | None = None, check: Callable[[bytes], bool] | None = None
 ) -> bytes:

@@ -14,6 +14,9 @@ TimeLike = str | datetime.date | np.datetime64
 DurationLike = str | datetime.timedelta | np.timedelta64
 
 HOUR = np.timedelta64(1, "h").astype("timedelta64[ns]")
+_TERM = r"(\d+\.\d*|\.?\d+) *([a-z]+) *"
+_SECONDS = {"w": 604800, "week": 604800, "d": 86400, "day": 86400, "h": 3600, "hr": 3600}
+_SECONDS |= {"hour": 3600, "min": 60, "minute": 60, "s": 1, "sec": 1, "second": 1}
 
 
 def parse_time(value: TimeLike) -> np.datetime64:
@@ -28,20 +31,31 @@ def parse_time(value: TimeLike) -> np.datetime64:
 
 
 def parse_duration(value: DurationLike) -> np.timedelta64:
-    """A positive duration such as `10d`, `36h` or `1d12h`. A bare number or `m` is refused."""
+    """A positive duration such as `10d`, `1.5d`, `1d12h` or `PT6H`. A number or `m` is refused."""
     value = _plain(value)
-    try:
-        if isinstance(value, str) and re.search(r"(?i)(d|h|min|s|w)[a-z]*\s*$", value):
-            duration = pd.Timedelta(re.sub(r"d(?![a-z])", "D", value.lower()))
-        elif isinstance(value, datetime.timedelta | np.timedelta64):
+    with contextlib.suppress(ValueError, OverflowError):
+        duration = pd.NaT
+        if isinstance(value, str):
+            duration = pd.Timedelta(seconds=round(_seconds(value), 6))
+        elif isinstance(value, datetime.timedelta) or (
+            isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] != "generic"
+        ):
             duration = pd.Timedelta(value)
-        else:
-            duration = pd.NaT
         if duration >= pd.Timedelta(seconds=1):
             return duration.as_unit("ns").to_timedelta64()
-    except (ValueError, OverflowError):
-        pass
     raise GraphCastError(f"Cannot read {value!r} as a positive duration. Write it like 10d or 36h.")
+
+
+def _seconds(text: str) -> float:
+    """Zero unless all of it is understood. pandas would drop a comma, and read `0,5d` as 5 days."""
+    text = text.strip().lower().removeprefix("+")
+    if iso := re.fullmatch(r"p([^t]*)t?(.*)", text):
+        text = iso[1] + iso[2].replace("m", "min")
+    terms = re.findall(_TERM, text) if re.fullmatch(f"(?:{_TERM})+", text) else []
+    lengths = [_SECONDS.get(unit.removesuffix("s") or "s", 0) for _, unit in terms]
+    if not all(lengths) or lengths != sorted(set(lengths), reverse=True):
+        return 0
+    return sum(float(number) * length for (number, _), length in zip(terms, lengths, strict=True))
 
 
 def _plain(value: Any) -> Any:

@@ -47,6 +47,9 @@ class Conversion(NamedTuple):
         return values * self.scale + self.offset  # type: ignore[operator]
 
 
+UNCHANGED = Conversion()
+
+
 def is_stated(units: str) -> bool:
     """Whether this is more than a placeholder for missing units."""
     return units.strip().lower() not in ("", "unknown", "~", "-")
@@ -59,7 +62,7 @@ def conversion(units: str, target: str) -> Conversion | None:
     A depth and a mass per area convert as liquid water: 1 mm is 1 kg m-2.
     """
     if units == target:
-        return Conversion()
+        return UNCHANGED
     old, new = _parse(units), _parse(target)
     if old is None or new is None:
         return None

@@ -86,7 +86,8 @@ TABLE = (
 
 # These are heights even in a file that gives no units.
 HEIGHTS = {"gh", "hgt", "zg", "orog", "geopotential_height", "surface_altitude"}
-HEIGHTS |= {"edge_heights", "mid_layer_heights"}
+HEIGHTS |= {"edge_heights", "mid_layer_heights", "hgtprs", "geopotential_height_isobaric"}
+HEIGHTS |= {"orography", "zs", "hgtsfc", "hgt_surface", "geopotential_height_surface"}
 
 # ERA5's other invariant fields, which keep their names but lose their time axis.
 _INVARIANTS = frozenset(
@@ -103,7 +104,8 @@ for _variable in TABLE:
 
 def rows_named(name: str) -> list[Variable]:
     """Every row that `name` may stand for, the likeliest first."""
-    return _BY_NAME.get(name.lower().replace(" ", "_"), [])
+    key = name.lower().replace(" ", "_").replace("_height_above_ground", "_isobaric")  # THREDDS
+    return _BY_NAME.get(key, [])
 
 
 def canonical_name(name: str) -> str:

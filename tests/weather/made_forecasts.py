@@ -29,6 +29,8 @@ def made_forecast(starts=2, leads=3, members=None, surface=SURFACE, upper_air=UP
         for names, vertical in [(surface, []), (upper_air, [len(labels["level"])])]
         for name, typical in names.items()
     }
+    if "geopotential" in fields:  # lower down, a level is nearer the ground
+        fields["geopotential"] *= np.log2(1000 / np.float32(labels["level"]))[:, None, None]
     attrs = {"model": "made up", "source": "random numbers"}
     return as_forecast(fields, **labels, time_step=STEP, members=members, attrs=attrs)
 

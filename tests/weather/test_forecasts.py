@@ -3,7 +3,8 @@ import pytest
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather.forecasts import LEAD, NotAForecast, as_forecast, open_forecast
+from graphcast_lite.weather import NotAForecast, open_forecast
+from graphcast_lite.weather.forecasts import LEAD, as_forecast
 from graphcast_lite.weather.selection import Selection
 from tests.weather.made_forecasts import STEP, made_forecast, write
 

@@ -46,7 +46,9 @@ def test_outside_a_region_is_nan():
 
 def test_coarse_sources_need_permission():
     assert regrid(weather("x", **grid(30)), **grid(15)).x.notnull().all()
-    with pytest.raises(GraphCastError, match="--allow-coarse"):
+    with pytest.raises(GraphCastError, match="allow_coarse=True"):
+        regrid(weather("x", **grid(30)), **grid(10), allow_coarse=False)
+    with pytest.raises(GraphCastError, match="or a coarser grid"):
         regrid(weather("x", **grid(30)), **grid(10))
 
 

@@ -35,7 +35,7 @@ def test_the_default_start_is_the_latest_at_a_trained_hour():
     assert find_starts(hourly, needs(start_hours=(0, 12))).times == at("2022-01-01T12")
     shorter = [hourly[["t"]], hourly[["msl"]].isel(time=slice(11))]
     assert find_starts(shorter, needs(start_hours=(0, 6, 12, 18))).times == at("2022-01-01T06")
-    assert "(03 UTC). Choose another with --start" in refusal(DATA, needs(start_hours=(3,)))
+    assert "(03 UTC). Choose another with start=" in refusal(DATA, needs(start_hours=(3,)))
 
 
 def test_the_default_start_steps_back_over_empty_frames(tmp_path):
@@ -51,17 +51,26 @@ def test_a_range_of_starts():
     starts = find_starts(data, needs(), "2022-01-01T06", "2022-01-02T12", "12h")
     np.testing.assert_array_equal(starts.times, times(3, "12h", "2022-01-01T06"))
     xr.testing.assert_equal(starts.load(starts.times[2]).temperature, data.t[4:6])
-    holed = [data[["t"]], data[["msl"]].drop_isel(time=5)]
-    message = refusal(holed, start="2022-01-01T06", end="2022-01-02T12")
-    assert "Missing: mean_sea_level_pressure at 2022-01-02T06:00." in message
+
+
+@pytest.mark.parametrize("by_label", [True, False])
+def test_a_range_skips_the_starts_that_the_data_cannot_give(by_label):
+    data = weather("t", "msl", time=times(8))
+    msl = data.msl.drop_isel(time=[1, 2])
+    inputs = [data[["t"]], msl if by_label else msl.reindex(time=data.time)]
+    starts = find_starts(inputs, needs(), times(8)[1], times(9)[8])
+    np.testing.assert_array_equal(starts.times, times(8)[4:])
+    assert sorted(starts.skipped) == list(times(9)[[1, 2, 3, 8]])
+    assert starts.skipped[times(8)[3]] == "Missing: mean_sea_level_pressure at 2022-01-01T12:00."
+    assert "Missing: mean_sea" in refusal(inputs, start=times(8)[1], end=times(8)[3])
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"end": "2022-01-01"}, "Give --start"),
-        ({"start": "2022-01-01", "every": "6h"}, "--end"),
-        ({"start": "2022-01-02", "end": "2022-01-01"}, "before --start"),
+        ({"end": "2022-01-01"}, "Give start="),
+        ({"start": "2022-01-01", "every": "6h"}, "end="),
+        ({"start": "2022-01-02", "end": "2022-01-01"}, "before start="),
         ({"start": "1900-01-01", "end": "2100-01-01", "every": "1s"}, "the limit"),
         ({"start": "2023-01-01"}, "3 times from 2022-01-01T00:00 to 2022-01-01T12:00, 6h apart"),
     ],
@@ -117,7 +126,7 @@ def test_a_subset_of_opened_weather_has_only_that_subset():
     ],
 )
 def test_regional_data_is_refused(data):
-    assert "needs global data; --region crops the output" in refusal(data, needs(**GRID))
+    assert "needs global data" in refusal(data, needs(**GRID))
 
 
 def test_holes_by_nature_are_allowed_and_infinity_is_not():
@@ -147,7 +156,7 @@ def test_the_frames_come_on_the_models_grid(caplog):
     fine = {"latitude": np.arange(-90, 91, 10.0), "longitude": np.arange(0, 360, 10.0)}
     frames = find_starts(weather("t", "msl", **fine), needs(**GRID)).load("2022-01-01T12")
     xr.testing.assert_equal(frames.temperature, DATA.t[1:])
-    assert "--allow-coarse" in refusal(DATA, needs(**fine))
+    assert "allow_coarse=True" in refusal(DATA, needs(**fine))
     frames = find_starts(DATA, needs(**fine), allow_coarse=True).load("2022-01-01T12")
     np.testing.assert_allclose(frames.temperature, weather("t", **fine).t[1:], atol=0.2)
 
@@ -189,7 +198,7 @@ def test_members_static_fields_and_source_steps():
     members = xr.concat([DATA[["t"]], DATA[["t"]] + 1], "number").assign_coords(number=[3, 7])
     forecast = DATA[["msl"]].assign_coords(reftime=at("2022-01-01")[0])
     mask = xr.ones_like(DATA.msl).rename("lsm")
-    starts = find_starts([members, forecast, mask], needs(static=("land_sea_mask",)))
+    starts = find_starts([members, forecast, mask], needs(static=("land_sea_mask",)), times()[2])
     frames = starts.load(starts.times[0])
     assert starts.members.tolist() == [3, 7]
     np.testing.assert_array_equal(frames.temperature, members.t[:, 1:])

@@ -1,8 +1,8 @@
 import pytest
 
-from graphcast_lite.weather import canonical_name, cf_attributes, is_non_negative
-from graphcast_lite.weather.reading.naming import conversion, identify
-from graphcast_lite.weather.variables import TABLE
+from graphcast_lite.weather import canonical_name, cf_attributes, is_non_negative, open_weather
+from graphcast_lite.weather.variables import GRAVITY, TABLE
+from tests.weather.made_weather import times, weather
 
 
 def test_names_match_in_any_case_and_unknown_ones_stay():
@@ -16,6 +16,18 @@ def test_names_match_in_any_case_and_unknown_ones_stay():
 
 @pytest.mark.parametrize("row", TABLE, ids=lambda row: row.name)
 def test_every_alias_leads_to_its_row(row):
-    assert conversion(row.units, row.units) == (1, 0)
+    one = weather("t" if row.kind == "levels" else "x", time=times(1)).to_dataarray()[0] * 0 + 1
+    one = one.drop_vars("variable").assign_attrs(units=row.units, time_window="1h")
     for alias in (row.name, *row.aliases.split()):
-        assert identify(alias, row.units, row.kind == "levels", None) == (row.name, 1, 0)
+        assert (open_weather(one.rename(alias), check=False)[row.name] == 1).all()
+
+
+HEIGHTS = "gh hgt zg hgtprs Geopotential_height_isobaric orog orography zs HGT_surface hgtsfc"
+
+
+@pytest.mark.parametrize("alias", [*HEIGHTS.split(), "Geopotential_height_surface"])
+def test_a_height_without_units_is_in_metres(alias):
+    aloft = canonical_name(alias) == "geopotential"
+    data = weather("t" if aloft else "x").to_dataarray()[0].drop_vars("variable") * 0 + 5000
+    (read,) = open_weather(data.rename(alias)).values()
+    assert float(read.mean()) == pytest.approx(5000 * GRAVITY)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from graphcast_lite.cli.options import Start, Stats
+from graphcast_lite.cli.options import AllowCoarse, Assume, Start, Stats
 
 
 def inspect(
@@ -18,6 +18,8 @@ def inspect(
     ] = None,
     stats: Stats = None,
     start: Start = None,
+    assume: Assume = None,
+    allow_coarse: AllowCoarse = False,
 ) -> None:
     """Show what files or a model hold, and what is missing for a forecast."""
     from graphcast_lite.weather.reading.files import is_surely_weather
@@ -33,5 +35,5 @@ def inspect(
         parts = [load_model(path, stats=stats).describe() for path in models]
         needs = load_model(model, stats=stats).needs if model and weather else None
     if weather:
-        parts.append(describe_weather(weather, needs, start))
+        parts.append(describe_weather(weather, needs, start, assume, allow_coarse))
     print("\n\n".join(parts))

@@ -6,15 +6,17 @@ from functools import lru_cache
 import numpy as np
 
 from graphcast_lite.weather.reading.arrays import Stored, unpack
-from graphcast_lite.weather.reading.naming import conversion
+from graphcast_lite.weather.reading.layouts import tidy
 from graphcast_lite.weather.reading.pieces import (
     MAX_LABELS,
     MAX_POINTS,
     MODEL_LEVELS,
     Unreadable,
     check_size,
-    tidy,
 )
+from graphcast_lite.weather.units import UNCHANGED, conversion, is_stated
+
+SINCE = re.compile(r"\s+(?:since|after|from|ref)\s+|\s*@\s*", re.IGNORECASE)  # as in UDUNITS
 
 # role: (pattern of names, CF standard names)
 _ROLES = {
@@ -53,7 +55,7 @@ def _role(name: str, standard_name: str, units: str, is_axis: bool, kind: str) -
         return None
     if re.fullmatch(r"degrees?_?(n|north|e|east)", units.lower()):
         return "latitude" if units.lower().endswith(("n", "north")) else "longitude"
-    if kind == "M" or " since " in units:
+    if kind == "M" or SINCE.search(units):
         return "time"
     return "level" if units and conversion(units, "Pa") else None
 
@@ -73,9 +75,10 @@ def pressures(variable: Stored, name: str) -> np.ndarray:
     about = f"{name} {attrs.get('long_name')} {attrs.get('standard_name')}".lower()
     if re.search("model.level|hybrid", about):
         raise Unreadable(MODEL_LEVELS)
-    line = conversion(str(attrs.get("units", "")), "Pa")
+    units = str(attrs.get("units", ""))
+    line = conversion(units, "hPa") if is_stated(units) else UNCHANGED
     if line is None or "sigma" in about or values.dtype.kind not in "iuf" or not values.min() >= 0:
         raise Unreadable(f"its coordinate {name!r} does not hold pressure levels.")
-    in_pascals = values.max() > 1200 or (line[0] == 1 and bool(attrs.get("units")))
-    values = values.astype(float)
-    return tidy(values / 100 if in_pascals else values * max(line[0] / 100, 1))
+    hectopascals = line(values.astype(float))
+    # No level lies below 1200 hPa, so such numbers are in Pa.
+    return tidy(hectopascals / 100 if hectopascals.max() > 1200 else hectopascals)

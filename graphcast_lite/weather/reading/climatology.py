@@ -3,6 +3,8 @@
 While it is read, its fields are filed under their dates in one leap year.
 """
 
+from typing import Any
+
 import numpy as np
 
 CYCLES = ("month", "dayofyear", "hour")
@@ -25,3 +27,18 @@ def labels_in_cycle(dates: np.ndarray, cycle: str) -> np.ndarray:
     return np.unique(
         ((dates.astype("M8[M]") if cycle == "month" else days) - _YEAR).astype(int) + 1
     )
+
+
+def labelled_cycle(dates: list[Any]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """For the dates of a climatology in any one year: the dates that we use, and its axes."""
+    labels = {
+        "month": np.array([date.month for date in dates]),
+        "dayofyear": np.array([date.timetuple().tm_yday for date in dates]),
+        "hour": np.array([date.hour for date in dates]),
+    }
+    days = len(set(labels["dayofyear"]))
+    cycles = ["month" if days == len(set(labels["month"])) else "dayofyear"] * (days > 1)
+    cycles += ["hour"] * (days < len(dates))
+    cycles = cycles or ["month"]
+    found = [dates_in_cycle({c: labels[c][[i]] for c in cycles}) for i in range(len(dates))]
+    return np.ravel(found), tuple(cycles)

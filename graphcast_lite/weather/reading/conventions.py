@@ -1,42 +1,44 @@
 """From the variables of a NetCDF file, a Zarr store or a Dataset to pieces."""
 
-import logging
+import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from graphcast_lite.weather.facts import Facts
 from graphcast_lite.weather.reading import axes, timing
-from graphcast_lite.weather.reading.arrays import ArrayReader, Stored
+from graphcast_lite.weather.reading.arrays import ArrayReader, Stored, packing_step
+from graphcast_lite.weather.reading.calendars import dates, durations
 from graphcast_lite.weather.reading.climatology import CYCLES
-from graphcast_lite.weather.reading.naming import Identity, attributes_of, identify
+from graphcast_lite.weather.reading.layouts import Layout, rectangular, reduced
 from graphcast_lite.weather.reading.pieces import (
     FORMAT,
     MAX_LEVELS,
     MAX_POINTS,
     MAX_SLABS,
+    NO_FIELDS,
+    NO_GRID,
+    SOURCE_STEPS,
     UNFINISHED,
+    UNFINISHED_RUN,
     ZERO,
-    Layout,
+    Field,
     Piece,
     Unreadable,
     check_size,
-    rectangular,
-    reduced,
+    say_once,
 )
 from graphcast_lite.weather.reading.timing import Run
 from graphcast_lite.weather.times import HOUR
-from graphcast_lite.weather.variables import HEIGHTS, rows_named
-
-log = logging.getLogger(__name__)
+from graphcast_lite.weather.variables import canonical_name, rows_named
 
 _WGRIB2_LEVEL = re.compile(r"(HGT|TMP|UGRD|VGRD|VVEL|DZDT|SPFH|RH)_(\d+)mb")
-_ABOUT = (
-    *("time_coverage_start", "time_coverage_end", "source", "model", "training_period"),
-    *("graphcast_lite_version", "graphcast_lite_format"),
-)
+_STEP_TYPES = {"accum": "sum", "max": "maximum", "min": "minimum"}
+_POINT = Layout(NO_GRID, partial(np.expand_dims, axis=(-2, -1)))
+_MONTH = 28 * 24 * HOUR  # months differ in length, so they have no one window
 
 Attributes = Mapping[Any, Any]
 Clocks = tuple[tuple[str, Any], ...]  # the roles and names of time coordinates
@@ -46,9 +48,11 @@ Place = dict[Any, int]  # a position on each of some axes
 def pieces_of(variables: Mapping[Any, Stored], attrs: Attributes, origin: str) -> list[Piece]:
     """Every field that has a place in (member, time, pressure level, latitude, longitude)."""
     if UNFINISHED in attrs:
-        raise Unreadable("it is unfinished: the run that wrote it stopped early. Run it again.")
+        raise Unreadable(UNFINISHED_RUN)
     if int(attrs.get("graphcast_lite_format", FORMAT)) > FORMAT:
         raise Unreadable("a newer release wrote it. Upgrade graphcast-lite.")
+    if "graphcast_lite_version" in attrs and {"site", "day"} & {*variables}:
+        raise Unreadable("it holds values for sites or days, which are not a forecast's fields.")
     file = _File(variables, attrs, origin)
     pieces, reasons = [], {}
     for name in file.fields:
@@ -56,18 +60,18 @@ def pieces_of(variables: Mapping[Any, Stored], attrs: Attributes, origin: str) -
             pieces += list(file.pieces(name))
         except Unreadable as error:
             reasons[name] = str(error)
+    if file.fields and not pieces:
+        raise Unreadable(next(iter(reasons.values())))
+    for name in file.series:
+        with contextlib.suppress(Unreadable):  # most are notes about the fields
+            pieces += list(file.pieces(name))
     if not pieces:
-        raise Unreadable(
-            next(iter(reasons.values()), "it has no fields on latitude and longitude.")
-        )
+        raise Unreadable(NO_FIELDS)
     for name, reason in reasons.items():
-        _say_once(f"Leaving out {name}: {reason}")
+        say_once(f"Leaving out {name}: {reason}")
+    if steps := file.source_steps():
+        file.about[SOURCE_STEPS] = steps
     return pieces
-
-
-@lru_cache(maxsize=64)  # not once for each file of an archive
-def _say_once(notice: str) -> None:
-    log.info("%s", notice)
 
 
 class _File:
@@ -89,14 +93,19 @@ class _File:
             and not re.search("bnds|bounds", str(name))
         ]
         self.roles = {n: role for n, role in roles.items() if role and n not in self.fields}
-        vertical = {name for name, role in self.roles.items() if role == "level"}
-        self.claimed = {
-            row.name
-            for name in self.fields
-            for row in rows_named(str(name))
-            if row.kind != "levels" or any(self.on_axis(name, level) for level in vertical)
-        }
-        self.about = {key: str(attrs[key]) for key in _ABOUT if key in attrs}
+        self.series = [
+            name
+            for name, variable in variables.items()
+            if len(variable.dims) == 1
+            and roles.get(variable.dims[0]) in ("valid", "time")
+            and not roles[name]
+            and variable.dtype.kind in "fiu"
+        ]
+        self.about = dict(attrs)
+        for variable in variables.values():  # NCEP's long-term means
+            period = re.findall(r"\d{4}/\d\d/\d\d", str(variable.attrs.get("climo_period", "")))
+            for key, day in zip(("start", "end"), period, strict=False):
+                self.about[f"time_coverage_{key}"] = day.replace("/", "-")
         self.shared: dict[Any, Any] = {}
 
     def once(self, method: Callable[..., Any], *names: Any) -> Any:
@@ -113,7 +122,11 @@ class _File:
         if not variable.size:
             raise Unreadable("it is empty: one of its dimensions has length 0.")
         coords = self.coordinates(name)
-        space, layout = self.once(self.layout, coords.get("latitude"), coords.get("longitude"))
+        space, layout = (), _POINT
+        if name in self.fields:
+            space, layout = self.once(self.layout, coords.get("latitude"), coords.get("longitude"))
+        else:
+            coords = {role: coords[role] for role in ("valid", "time") if role in coords}
         cycles = tuple(c for c in CYCLES if c in sizes and c in self.variables)
         clocks = tuple((role, coords[role]) for role in timing.ROLES if role in coords)
         runs = self.once(self.runs, cycles, clocks)
@@ -127,22 +140,19 @@ class _File:
         if extra := [dim for dim in spare if sizes[dim] > 1]:
             raise Unreadable(f"its dimension {extra[0]!r} is not a time, level or member.")
 
+        precision, leads = packing_step(variable), has_start(clocks)
         for height, place in heights:
-            identity = self.identity(str(name), variable, levels is not None, height)
-            attrs = attributes_of(identity and identity.name, variable.attrs, self.attrs)
-            identity = identity or Identity(f"{name}_{height:g}m" if place else str(name), 1, 0)
-            guessed = identity.name == "geopotential_at_surface" and _may_be_aloft(name, variable)
+            stated = self.field(str(name), variable, height, bool(place))
             for run in runs:
-                times, window = self.window(name, identity, run, clocks)
-                rank = (str(name).lower() in HEIGHTS) + 2 * run.preliminary
+                field, times = self.over_window(stated, run, clocks)
                 for member, position in members:
-                    fixed = spare | place | run.fixed | position
+                    fixed = spare | place | position | run.fixed
                     read = ArrayReader(
-                        variable, self.origin, fixed, run.axis, level_axis, space, layout, identity
+                        variable, self.origin, fixed, run.axis, level_axis, space, layout
                     )
                     yield Piece(
-                        identity.name, times, levels, layout.grid, read, self.origin, attrs,
-                        member, run.step, window, int(rank), cycles, guessed, self.about,
+                        field, times, levels, layout.grid, read, self.origin, member, run.step,
+                        run.preliminary, precision, self.about, run.cycles, leads, run.offsets_from,
                     )  # fmt: skip
 
     def coordinates(self, name: Any) -> dict[str, Any]:
@@ -218,48 +228,71 @@ class _File:
         heights = self.once(self.labels, coords["height"]).ravel().tolist()
         return [(h, {coordinate.dims[0]: i} if heights[1:] else {}) for i, h in enumerate(heights)]
 
-    def identity(
-        self, name: str, variable: Stored, on_levels: bool, height: float | None
-    ) -> Identity | None:
-        """Which of our variables this is: by its name, else by its CF standard name."""
+    def field(self, name: str, variable: Stored, height: float | None, several: bool) -> Field:
+        """What the attributes say of a variable, at one height of `several` or at its only one."""
         attrs = variable.attrs
-        units = str(attrs.get("units", ""))
-        name = re.sub("_height_above_ground$", "_isobaric", name)  # THREDDS
         name = stated[1] if (stated := _WGRIB2_LEVEL.fullmatch(name)) else name
         if re.fullmatch(r"var\d+", name) and "table" in attrs:  # CDO's name for a GRIB 1 code
             name = f"{name}.{attrs['table']}"
-        if rows_named(name) or name.startswith("total_precipitation_"):
-            return identify(name, units, on_levels, height)
-        identity = identify(str(attrs.get("standard_name", "")), units, on_levels, height, True)
-        # A variable that was computed from another often inherits its attributes.
-        return None if identity and identity.name in self.claimed else identity
+        long_name, standard_name = (str(attrs.get(k, "")) for k in ("long_name", "standard_name"))
+        return Field(
+            name,
+            _facts(name, attrs, self.attrs),
+            long_name,
+            standard_name,
+            0.0 if attrs.get("GRIB_typeOfLevel") == "surface" else height,
+            "heightAboveGround" if several else "",
+        )
 
-    def window(
-        self, name: Any, identity: Identity, run: Run, clocks: Clocks
-    ) -> tuple[np.ndarray | None, np.timedelta64 | None]:
-        """When the period of a sum ends, and its length. With no other sign, it is ERA5's hour."""
-        if identity.name != "total_precipitation" or run.times is None:
-            summed = self.variables[name].attrs.get("GRIB_stepType") == "accum"
-            return run.times, HOUR if summed else None
-        if run.before + run.after > ZERO:
-            return run.times + run.after, run.before + run.after
-        forecast = "step" in dict(clocks) or "source_step" not in dict(clocks)
-        forecast = forecast and self.once(self.has_steps, clocks)
-        if self.attrs.get("GRIB_centre") == "kwbc" or str(name).lower().startswith("apcp"):
-            # GFS has both running totals and six-hour buckets, and the file no longer says which.
-            return run.times, run.step if forecast and run.step <= 6 * HOUR else None
-        if not forecast or "graphcast_lite_version" in self.attrs:
-            return run.times, HOUR
-        return run.times, HOUR if self.once(self.like_era5, clocks) else run.step
+    def over_window(self, field: Field, run: Run, clocks: Clocks) -> tuple[Field, Any]:
+        """The field with what the times say of its window, and its valid times."""
+        facts, window = field.facts, run.before + run.after
+        total = not facts.is_averaged and canonical_name(field.name) == "total_precipitation"
+        if run.times is None or not (total or facts.statistic != "instant"):
+            return field, run.times
+        if ZERO < window < _MONTH and facts.window in (None, window):
+            times = run.times if facts.is_averaged else run.times + run.after
+            return field._replace(facts=facts._replace(window=window)), times
+        rule = self.once(self.window_rule, field.name, clocks) if total else ""
+        return field._replace(window_rule=rule), run.times
 
-    def has_steps(self, clocks: Clocks) -> bool:
-        return any(run.step > ZERO for run in self.once(self.runs, (), clocks))
+    def window_rule(self, name: str, clocks: Clocks) -> str:
+        """What the origin of a file tells of precipitation whose window it does not state."""
+        runs, centre = self.once(self.runs, (), clocks), self.attrs.get("GRIB_centre")
+        forecast = has_start(clocks) and any(run.step for run in runs)
+        if "graphcast_lite_version" in self.attrs:
+            return "hour"
+        if centre == "kwbc" or name.lower().startswith("apcp"):
+            return "first run" if forecast else ""
+        if not forecast or all(map(timing.like_era5, runs)):
+            return "spacing"
+        return "run" if centre == "ecmf" else ""
 
-    def like_era5(self, clocks: Clocks) -> bool:
-        return all(map(timing.like_era5, self.once(self.runs, (), clocks)))
+    def source_steps(self) -> list[tuple[np.datetime64, np.timedelta64]]:
+        """For each start of one of our forecasts, the step of the forecast that it began from."""
+        steps, starts = self.variables.get("source_step"), self.variables.get("time")
+        if steps is None or starts is None or "step" not in self.roles.values():
+            return []
+        return list(zip(dates(starts, starts.attrs).flat, durations(steps).flat, strict=False))
 
 
-def _may_be_aloft(name: Any, variable: Stored) -> bool:
-    """Whether a geopotential without a level could be that of a pressure level."""
-    rows = rows_named(str(name))
-    return variable.attrs.get("GRIB_typeOfLevel") != "surface" and len(rows) > 1
+def has_start(clocks: Clocks) -> bool:
+    """Whether steps are leads. `source_step` alone tells where frames of weather came from."""
+    return "step" in dict(clocks) or "source_step" not in dict(clocks)
+
+
+def _facts(name: str, attrs: Attributes, file_attrs: Attributes) -> Facts:
+    """CF's attributes, and else those of cfgrib, NCEP and CMIP."""
+    facts = Facts.of(attrs, name)
+    if ensemble := {"em": "mean", "es": "spread"}.get(str(attrs.get("GRIB_dataType"))):
+        facts = facts._replace(ensemble=ensemble)
+    if facts.statistic != "instant" or "time: point" in str(attrs.get("cell_methods")):
+        return facts
+    about = " ".join(str(attrs.get(key, "")) for key in ("long_name", "dataset", "GRIB_stepType"))
+    if (
+        re.search(r"(daily|monthly) (mean|average)|mean daily|\bavg\w*$", about.lower())
+        or str(attrs.get("statistic")).endswith("Mean")
+        or str(file_attrs.get("frequency")) in ("day", "mon")
+    ):
+        return facts._replace(statistic="mean")
+    return facts._replace(statistic=_STEP_TYPES.get(str(attrs.get("GRIB_stepType")), "instant"))

@@ -12,12 +12,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.reading.conventions import pieces_of
 from graphcast_lite.weather.reading.grib import grib_pieces
 from graphcast_lite.weather.reading.netcdf import netcdf_pieces
-from graphcast_lite.weather.reading.pieces import UNFINISHED, Piece, Unreadable, check_size, naming
+from graphcast_lite.weather.reading.pieces import (
+    UNFINISHED,
+    UNFINISHED_RUN,
+    Piece,
+    Unreadable,
+    check_size,
+    naming,
+)
 from graphcast_lite.weather.reading.stores import zarr_pieces
 
 _SUFFIXES = (".nc", ".nc3", ".nc4", ".netcdf", ".cdf", ".grib", ".grib1", ".grib2", ".grb", ".grb2")
@@ -41,12 +51,12 @@ def short_name(text: str) -> str:
 
 def url_pieces(url: str) -> list[Piece]:
     """A Zarr store is read in place. Any other file is downloaded to the cache, once."""
-    from graphcast_lite.weather.remote import download, remote_store
+    from graphcast_lite.weather.downloads import download  # slow to import
 
     origin, path = short_name(url), urlsplit(url).path
     if ("zarr" in path.lower() or path.endswith("/")) and not path.endswith((*_SUFFIXES, ".zip")):
         with naming(origin):
-            return zarr_pieces(remote_store(url), origin)
+            return zarr_pieces(url, origin)
     return file_pieces(download(url), origin)
 
 
@@ -143,10 +153,14 @@ def file_pieces(path: Path, origin: str, in_archive: bool = False) -> list[Piece
     """The fields of one file or store."""
     with naming(origin):
         path = path.absolute()  # we read later, perhaps from another working directory
+        if re.search(rf"\.{UNFINISHED}(-\d+)?$", path.name):
+            raise Unreadable(UNFINISHED_RUN)
         if path.is_dir():
             return zarr_pieces(path, origin)
         if path.stat().st_size == 0:
             raise Unreadable("it is empty.")
+        if path.suffix.lower() == ".csv":
+            return _table_pieces(path, origin)
         match _format(path):
             case "netcdf":
                 return netcdf_pieces(path, origin)
@@ -157,6 +171,22 @@ def file_pieces(path: Path, origin: str, in_archive: bool = False) -> list[Piece
                 if members:
                     return [p for m in members for p in file_pieces(m, f"{origin}:{m.name}", True)]
         raise Unreadable("it is not NetCDF, GRIB or Zarr, or a ZIP of them.")
+
+
+def _table_pieces(path: Path, origin: str) -> list[Piece]:
+    """Time series, from a column `time` and a column of numbers for each."""
+    try:
+        table = pd.read_csv(path, skipinitialspace=True, index_col="time", dtype={"time": str})
+        table = table.astype(float)
+    except ValueError as error:
+        raise Unreadable(
+            "it is not NetCDF, GRIB or Zarr, and a table needs commas, a column `time` and "
+            f"otherwise only numbers ({error})."
+        ) from error
+    variables = {name: xr.Variable("time", column) for name, column in table.items()}
+    return pieces_of(
+        {"time": xr.Variable("time", np.array(table.index, str)), **variables}, {}, origin
+    )
 
 
 def _unzip(path: Path) -> Path:

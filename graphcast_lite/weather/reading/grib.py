@@ -18,8 +18,8 @@ from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.reading.grib_grids import layout_of, values_of
 from graphcast_lite.weather.reading.grib_headers import credit, headers
 from graphcast_lite.weather.reading.grib_meaning import Meaning, meaning_of
-from graphcast_lite.weather.reading.pieces import Layout, Piece, Unreadable, reading_values
-from graphcast_lite.weather.reading.stored import stored_piece
+from graphcast_lite.weather.reading.layouts import Layout
+from graphcast_lite.weather.reading.pieces import Piece, Unreadable, reading_values
 
 if TYPE_CHECKING:
     from cfgrib import FileStream, Message
@@ -109,7 +109,7 @@ def _say_once(reason: str) -> None:
 
 def _piece(kind: _Kind, run: tuple[int, ...], read: _MessageReader) -> Piece:
     field, _, member, step, preliminary = kind.meaning
-    return stored_piece(
+    return Piece(
         field,
         _valid_time(run, step),
         kind.levels,

@@ -4,13 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from graphcast_lite.weather.reading.layouts import Layout, rectangular, reduced
 from graphcast_lite.weather.reading.pieces import (
     MAX_POINTS,
-    Layout,
     Unreadable,
     check_size,
-    rectangular,
-    reduced,
 )
 
 if TYPE_CHECKING:

@@ -1,141 +1,153 @@
 """Which of our variables a stored field is, and how to bring it to our units."""
 
-import re
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
+from graphcast_lite.weather.facts import Statement
+from graphcast_lite.weather.reading.pieces import Field, Piece
+from graphcast_lite.weather.times import parse_duration
+from graphcast_lite.weather.units import UNCHANGED, Conversion, conversion
 from graphcast_lite.weather.variables import (
     GRAVITY,
     HEIGHTS,
     TABLE,
+    VARIABLES,
     Variable,
-    cf_attributes,
+    accumulation_window,
+    canonical_name,
     rows_named,
 )
 
-# For each of our units: spellings, as `spell` leaves them, and their (scale, offset).
-_CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
-    "K": {
-        "k kelvin kelvins degk degreek degreesk degreeskelvin °k": (1, 0),
-        "c degc degreec degreesc celsius degreecelsius degreescelsius degcelsius °c ℃": (1, 273.15),
-        "f degf degreef degreesf fahrenheit degreesfahrenheit °f": (5 / 9, 459.67 * 5 / 9),
-    },
-    "Pa": {
-        "pa pascal pascals nm-2": (1, 0),
-        "hpa mb mbar millibar millibars hectopascal hectopascals": (100, 0),
-        "kpa": (1000, 0),
-    },
-    "m2 s-2": {
-        "m2s-2 jkg-1": (1, 0),
-        "m gpm meter meters metre metres geopotentialmeter geopotentialmetre": (GRAVITY, 0),
-        "dam gpdam gpdm": (10 * GRAVITY, 0),
-        "km": (1000 * GRAVITY, 0),
-    },
-    "m s-1": {
-        "ms-1 msec-1 metersecond-1 meterssecond-1 metresecond-1 metressecond-1": (1, 0),
-        "knot knots kt kts": (1852 / 3600, 0),
-        "kmh-1 kmhr-1": (1 / 3.6, 0),
-        "cms-1": (0.01, 0),
-    },
-    "Pa s-1": {"pas-1 pascals-1 pascalsecond-1": (1, 0), "hpas-1 mbs-1": (100, 0)},
-    "kg kg-1": {"kgkg-1 1 gg-1": (1, 0), "gkg-1 gramskg-1": (0.001, 0)},
-    "m": {
-        "m meter meters metre metres mofwaterequivalent": (1, 0),
-        "mm kgm-2 millimeter millimeters millimetre millimetres": (0.001, 0),
-        "cm": (0.01, 0),
-    },
-    "1": {"1 0-1 fraction proportion dimensionless none": (1, 0), "% percent": (0.01, 0)},
-    "%": {"% percent": (1, 0), "1 0-1 fraction": (100, 0)},
-    "s-1": {"s-1 1s-1": (1, 0)},
-    "kg m-2": {"kgm-2 mm": (1, 0)},
-    "J m-2": {"jm-2 wm-2s wsm-2": (1, 0)},
-}
+RAW = "total_precipitation"
+UNKNOWN_WINDOW = f"{RAW}_unknown_window"
+_DISPERSIONS = ("range", "variance", "standard_deviation")
 
 
-class Identity(NamedTuple):
-    """A row of the table, and the line that takes stored values to its units."""
-
-    name: str
-    scale: float
-    offset: float
-
-    def convert(self, values: np.ndarray) -> np.ndarray:
-        unchanged = (self.scale, self.offset) == (1, 0)
-        return values if unchanged else values * self.scale + self.offset
+class _Named(NamedTuple):
+    field: Field
+    to_our_units: Conversion = UNCHANGED
+    from_height: bool = False
 
 
-def spell(units: str) -> str:
-    """One spelling for `m**2 s**-2`, `m^2/s^2` and `m2.s-2`: `m2s-2`."""
-    first, *divisors = re.sub(r"[\s*^(){}._+]", "", units.lower().replace("²", "2")).split("/")
-    return first + "".join(
-        re.sub(r"(\d)$", r"-\1", part) if part[-1:].isdigit() else f"{part}-1" for part in divisors
+def name_pieces(pieces: list[Piece], statements: tuple[Statement, ...]) -> list[Piece]:
+    """Give the pieces of one file the user's facts, and our names and units, in place."""
+    ours, origin = pieces[0].is_our_result, pieces[0].origin
+    # Our own results state all their facts, so only a statement that names the file corrects one.
+    statements = tuple(
+        s
+        for s in statements
+        if s.covers(origin) and (not ours or s.files != "*" or s.fact == "kind")
     )
+    keys = [(piece.field, piece.levels is not None) for piece in pieces]
+    named = _name_all(frozenset(keys), statements, ours)
+    for piece, key in zip(pieces, keys, strict=True):
+        piece.field, piece.to_our_units, from_height = named[key]
+        # Geopotential beats height, a short sum one since the start, and final ERA5 preliminary.
+        window = piece.facts.window
+        since_start = window is not None and bool(window == piece.step)
+        piece.rank = int(from_height or since_start) + 2 * bool(piece.preliminary)
+    return pieces
 
 
-def conversion(units: str, target: str) -> tuple[float, float] | None:
-    """The scale and offset from `units` to `target`. Unlabelled data is taken as it is."""
-    spelled = spell(units)
-    if spelled in ("", "unknown", "~", "-"):
-        return 1, 0
-    return next((line for k, line in _CONVERSIONS[target].items() if spelled in k.split()), None)
+@lru_cache(maxsize=256)  # the files of an archive hold the same fields
+def _name_all(
+    keys: frozenset[tuple[Field, bool]], statements: tuple[Statement, ...], ours: bool
+) -> dict[tuple[Field, bool], _Named]:
+    # A variable that was computed from another often inherits its standard name.
+    claimed = {
+        row.name
+        for field, on_levels in keys
+        for row in rows_named(field.name)
+        if on_levels or row.kind != "levels"
+    }
+    named = {}
+    for field, on_levels in keys:
+        rows = _rows(field, set(VARIABLES) if ours else claimed)
+        if ours and field.name == "geopotential_height":  # a derived variable, that was asked for
+            rows = []
+        rows = [row for row in rows if on_levels == (row.kind == "levels")]
+        stated = _as_stated(field, rows, statements)
+        named[field, on_levels] = _name(stated, rows, on_levels)
+    return named
 
 
-def conversions_to(target: str) -> list[tuple[float, float]]:
-    """The scale and offset from each of the other units that we know."""
-    return [line for line in _CONVERSIONS[target].values() if line != (1, 0)]
-
-
-@lru_cache(maxsize=4096)
-def identify(
-    name: str, units: str, on_levels: bool, height: float | None, is_standard_name: bool = False
-) -> Identity | None:
-    """The variable that a name or a CF standard name means here, if we know it."""
-    if not units and name.lower() in HEIGHTS:
-        units = "m"
+def _rows(field: Field, claimed: set[str]) -> list[Variable]:
+    """The variables that this may be: by its name, else by its CF standard name."""
+    name, height = field.name, field.height
+    if name == UNKNOWN_WINDOW or accumulation_window(name):
+        return rows_named(name) or [VARIABLES[RAW]]
     rows = rows_named(name)
-    if is_standard_name:
-        rows = [row for row in TABLE if _answers_to(row, name, height)]
-        rows += rows_named(name) if name in HEIGHTS else []
+    if by_standard_name := not rows and field.standard_name:
+        rows = [
+            row
+            for row in TABLE
+            if row.standard_name == field.standard_name
+            and row.height in (None, height)
+            and not row.name.startswith(RAW)  # parts of it are often given the same standard name
+        ]
+        rows += rows_named(field.standard_name) if field.standard_name in HEIGHTS else []
     # `t` or `uwnd` at a height above the ground is the near-surface variable.
     lifted = {row.standard_name for row in rows if row.kind == "levels" and height is not None}
     rows = rows + [row for row in TABLE if row.standard_name in lifted and row.height == height]
-    for row in rows:
-        line = conversion(units, row.units)
-        if not units and row.units == "%":  # it may as well be a fraction
+    if field.level_type not in ("", "surface"):
+        rows = [row for row in rows if row.name != "geopotential_at_surface"]
+    return [row for row in rows if not (by_standard_name and row.name in claimed)]
+
+
+def _as_stated(field: Field, rows: list[Variable], statements: tuple[Statement, ...]) -> Field:
+    names = {field.name, *(row.name for row in rows)}
+    for _, variable, fact, value in statements:
+        if variable and not names & {variable, canonical_name(variable)}:
             continue
-        if line and on_levels == (row.kind == "levels"):
-            return Identity(row.name, *line)
-    return None
+        facts = field.facts
+        if fact == "kind":
+            field = field._replace(as_analysis=True)
+        elif fact == "units":
+            field = field._replace(facts=facts._replace(units=value))
+        elif fact == "statistic":
+            window = None if value == "instant" else facts.window
+            field = field._replace(facts=facts._replace(statistic=value, window=window))
+        elif facts.window is None and (RAW in names or facts.statistic != "instant"):
+            window = None if value in ("run", "day") else parse_duration(value)
+            rule = value if window is None else ""
+            field = field._replace(facts=facts._replace(window=window), window_rule=rule)
+    return field
 
 
-def _answers_to(row: Variable, standard_name: str, height: float | None) -> bool:
-    # Convective and other parts of precipitation are often given the total's standard name.
-    if not standard_name or row.name.startswith("total_precipitation"):
-        return False
-    return row.standard_name == standard_name and row.height in (None, height)
+def _name(field: Field, rows: list[Variable], on_levels: bool) -> _Named:
+    name, facts = field.name, field.facts
+    other = facts.statistic if facts.statistic in _DISPERSIONS else facts.ensemble
+    if other not in ("", "mean"):  # a spread of temperature is not a temperature
+        ambiguous = rows_named(name) or field.level_type
+        return _Named(field._replace(name=f"{name}_{other}" if ambiguous else name))
+    is_height = name.lower() in HEIGHTS or field.standard_name in HEIGHTS
+    for row in rows:
+        if line := _to_units_of(row, facts.units or ("m" if is_height else "")):
+            facts = facts._replace(units=row.units)
+            if row.name.startswith(RAW) and not facts.is_averaged:
+                window = accumulation_window(row.name) or facts.window
+                facts = facts._replace(statistic="sum", window=window)
+            ground = field.level_type == "surface" or field.height == 0
+            unsure = row.name == "geopotential_at_surface" and len(rows_named(name)) > 1
+            ours = Field(
+                name if accumulation_window(name) else row.name,
+                facts,
+                window_rule=field.window_rule,
+                as_analysis=field.as_analysis,
+                maybe_aloft=unsure and not ground,
+            )
+            return _Named(ours, line, is_height)
+    # `t` at the surface or at 80 m is not our temperature, and must not be taken for it.
+    unplaced = rows_named(name) or (field.height and f"{field.height:g}" not in name)
+    if field.level_type and unplaced and not on_levels:
+        name += f"_{field.height:g}m" if field.height else f"_{field.level_type}"
+    return _Named(field._replace(name=name))
 
 
-def attributes_of(
-    name: str | None, attrs: Mapping[Any, Any], file_attrs: Mapping[Any, Any]
-) -> dict[str, str]:
-    """Ours for a known variable, else its own. Both say if it is not instantaneous."""
-    own = {key: str(attrs[key]) for key in ("units", "long_name", "standard_name") if key in attrs}
-    kept = cf_attributes(name) if name else {k: v for k, v in own.items() if v != "unknown"}
-    about = " ".join(str(attrs.get(key, "")) for key in ("long_name", "dataset", "GRIB_stepType"))
-    if method := re.search(r"time: *(mean|maximum|minimum)", str(attrs.get("cell_methods", ""))):
-        kept["cell_methods"] = f"time: {method[1]}"
-    elif (
-        re.search(r"(daily|monthly) (mean|average)|mean daily|\bavg\w*$", about.lower())
-        or attrs.get("statistic") == "Mean"
-        or str(file_attrs.get("frequency")) in ("day", "mon")
-    ):
-        kept["cell_methods"] = "time: mean"
-    return _interned(tuple(kept.items()))
-
-
-@lru_cache(maxsize=1024)  # one copy for all the files of an archive
-def _interned(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    return dict(items)
+def _to_units_of(row: Variable, units: str) -> Conversion | None:
+    """Values without units are taken as they are, unless they may be fractions or percentages."""
+    if not units:
+        return None if row.units == "%" else UNCHANGED
+    if row.name.startswith("geopotential") and (metres := conversion(units, "m")):
+        return Conversion(GRAVITY * metres.scale)
+    return conversion(units, row.units)

@@ -18,6 +18,8 @@ _ATTRIBUTES = {
     *("units", "calendar", "long_name", "standard_name", "cell_methods", "coordinates", "bounds"),
     *("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"),
     *("statistic", "dataset", "level_desc", "table", "GRIB_stepType", "GRIB_typeOfLevel"),
+    *("GRIB_dataType", "time_window", "accumulation_window", "ensemble_statistic"),
+    *("climatology", "climo_period", "least_significant_digit"),
 }
 _MAX_OPEN = 32
 _LOCK: Any = NETCDF4_PYTHON_LOCK

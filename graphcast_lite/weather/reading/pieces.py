@@ -1,19 +1,26 @@
 """What every file format is reduced to: labelled blocks of fields that can be read on demand."""
 
+import dataclasses
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.facts import Facts
-from graphcast_lite.weather.grid import TOLERANCE, Grid
-from graphcast_lite.weather.lazy import as_slice
-from graphcast_lite.weather.regrid import Stencil, stencil
+from graphcast_lite.weather.grid import Grid
+from graphcast_lite.weather.units import UNCHANGED, Conversion
 
+log = logging.getLogger(__name__)
+
+# From positions among a piece's times and levels to (time, level, latitude, longitude).
+Read = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+NO_GRID = Grid(np.zeros(1), np.zeros(1))  # of a plain time series
 ZERO = np.timedelta64(0, "ns")
 FIRST = np.zeros(1, int)
 
@@ -25,6 +32,12 @@ MAX_SLABS = 500_000  # steps times members of one variable
 
 UNFINISHED = "unfinished"  # both an attribute of a file that we are still writing, and its suffix
 FORMAT = 1  # the newest `graphcast_lite_format` that we can read
+SOURCE_STEPS = "source_steps"  # in `about`: pairs of a forecast's start and its `source_step`
+UNFINISHED_RUN = (
+    "it is unfinished: the run that wrote it stopped early. Resume it or run it again. "
+    "The steps that it reached can be read with xarray or ecCodes."
+)
+NO_FIELDS = "it has no fields on latitude and longitude."
 MODEL_LEVELS = "it is on model levels, not pressure levels. Request the data on pressure levels."
 
 
@@ -52,8 +65,14 @@ def reading_values(origin: str) -> Iterator[None]:
         raise GraphCastError(f"Cannot read {origin}: it is damaged or gone ({error}).") from error
 
 
+@lru_cache(maxsize=64)
+def say_once(notice: str) -> None:
+    """Log this, but not once for each file of an archive."""
+    log.info("%s", notice)
+
+
 class Field(NamedTuple):
-    """What a file says that a field is."""
+    """What a file says that a field is. `naming` turns it into what we call it."""
 
     name: str
     facts: Facts
@@ -61,103 +80,73 @@ class Field(NamedTuple):
     standard_name: str = ""
     height: float | None = None  # metres above the ground
     level_type: str = ""  # GRIB's typeOfLevel
+    window_rule: str = ""  # for a total whose window is not stated: see `precipitation`
+    as_analysis: bool = False  # the user said so, whatever its step
+    maybe_aloft: bool = False  # a geopotential taken for the surface's as it has no level
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Piece:
     """One variable of one member, at some times and levels, from one place."""
 
-    name: str
+    field: Field
     times: np.ndarray | None  # valid times, ascending
     levels: np.ndarray | None  # hPa, ascending
     grid: Grid
-    read: Callable[[np.ndarray, np.ndarray], np.ndarray]  # indices -> (time, level, lat, lon)
+    read: Read  # in the file's units
     origin: str  # the file, for messages
-    attrs: dict[str, str]
     member: int | None = None
     step: np.timedelta64 = ZERO  # how far into a forecast
-    window: np.timedelta64 | None = None  # the period that precipitation is summed over
-    rank: int = 0  # where pieces of one step overlap, the lowest wins
+    preliminary: bool = False  # ERA5T, which final ERA5 replaces
+    precision: float | Callable[[], float] = 0.0  # the spacing of the values that packing allows
+    about: dict[str, Any] = dataclasses.field(default_factory=dict)  # its file's attributes
     cycles: tuple[str, ...] = ()  # a climatology's axes, which `times` stand for
-    guessed: bool = False  # a geopotential taken for the surface's only because it has no level
-    about: dict[str, str] = field(default_factory=dict)  # what its file says of itself
+    has_start: bool = True  # false if `step` only tells where a frame of weather came from
+    offsets_from: np.datetime64 | None = None  # in DeepMind's layout, what may be the start
+    rank: int = 0  # where pieces of one step overlap, the lowest wins
+    to_our_units: Conversion = UNCHANGED
 
     @property
-    def averaged(self) -> bool:
-        return is_averaged(self.attrs)
+    def name(self) -> str:
+        return self.field.name
+
+    @property
+    def facts(self) -> Facts:
+        return self.field.facts
+
+    @property
+    def is_forecast(self) -> bool:
+        return not self.field.as_analysis and bool(self.step)
 
     @property
     def is_our_result(self) -> bool:
         """Whether it is from one of our forecasts or gradients. A prepared store is weather."""
         return "graphcast_lite_version" in self.about and "graphcast_lite_format" not in self.about
 
+    def values(self, times: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """As `read`, in our units."""
+        return self.to_our_units(self.read(times, levels))
 
-def is_averaged(attrs: dict) -> bool:
-    """Whether a variable that we have read is a statistic over time, not an instant."""
-    return attrs.get("cell_methods") in ("time: mean", "time: maximum", "time: minimum")
+    def packing_step(self) -> float:
+        """The `precision`, in our units."""
+        step = self.precision() if callable(self.precision) else self.precision
+        return abs(step * self.to_our_units.scale)
+
+    def at(self, positions: np.ndarray) -> "Piece":
+        """Only these of its times."""
+        times = None if self.times is None else self.times[positions]
+        return dataclasses.replace(self, times=times, read=partial(_read_at, self.read, positions))
+
+    def with_field(self, **changes: Any) -> "Piece":
+        """Under another name, or with other facts."""
+        return dataclasses.replace(self, field=self.field._replace(**changes))
 
 
-class Layout(NamedTuple):
-    """A grid in our order, and the function that takes stored fields to it."""
-
-    grid: Grid
-    arrange: Callable[[np.ndarray], np.ndarray]
+def _read_at(read: Read, kept: np.ndarray, times: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return read(kept[times], levels)
 
 
 def check_size(what: str, size: int, limit: int) -> None:
     """Refuse a header that would have us allocate without bound."""
     if size > limit:
         raise Unreadable(f"it declares {size:,} {what}, and the limit is {limit:,}.")
-
-
-def tidy(labels: np.ndarray) -> np.ndarray:
-    """Labels in float64, without float32's noise: 0.1, not 0.10000000149."""
-    labels = np.asarray(labels, float)
-    noise = np.minimum(3e-5, 1e-4 * np.abs(labels) + 1e-9)
-    return np.where(np.abs(labels - labels.round(3)) < noise, labels.round(3), labels) + 0.0
-
-
-def rectangular(latitude: np.ndarray, longitude: np.ndarray) -> Layout:
-    """For fields stored as (latitude, longitude), each in any order."""
-    return _rectangular(latitude.astype(float).tobytes(), longitude.astype(float).tobytes())
-
-
-@lru_cache(maxsize=16)  # the files of an archive share one grid
-def _rectangular(latitude: bytes, longitude: bytes) -> Layout:
-    north, east = np.frombuffer(latitude), np.frombuffer(longitude)
-    if not ((np.abs(north) <= 90 + TOLERANCE).all() and (np.abs(east) <= 720).all()):
-        raise Unreadable("its latitudes or longitudes are not in degrees, or have holes.")
-    north, rows = np.unique(tidy(north).clip(-90, 90), return_index=True)
-    east, columns = np.unique(tidy(tidy(east) % 360) % 360, return_index=True)
-    distinct = np.diff(east, prepend=east[-1] - 360) > TOLERANCE  # a repeated end, give or take
-    grid = Grid(north, east[distinct])
-    return Layout(grid, partial(_reorder, as_slice(rows), as_slice(columns[distinct])))
-
-
-def _reorder(
-    rows: slice | np.ndarray, columns: slice | np.ndarray, values: np.ndarray
-) -> np.ndarray:
-    values = values[..., rows, :]
-    return values[..., columns] if isinstance(columns, slice) else values.take(columns, axis=-1)
-
-
-def reduced(latitude: np.ndarray, longitude: np.ndarray) -> Layout:
-    """For fields stored as a list of points, in rings that have fewer points towards the poles."""
-    order = np.argsort(latitude, kind="stable")
-    north, firsts, counts = np.unique(latitude[order], return_index=True, return_counts=True)
-    if counts.min() < 3 or len(north) * counts.max() > 4 * len(latitude):
-        raise Unreadable("its points do not lie in rings of latitude. Regrid it first.")
-    rings = np.split(order, firsts[1:])
-    east = np.sort(tidy(longitude[rings[counts.argmax()]] % 360))
-    parts = [(ring, stencil(longitude[ring], east, periodic=True)) for ring in rings]
-    whole = Stencil(
-        np.concatenate([ring[part.lower] for ring, part in parts]),
-        np.concatenate([ring[part.upper] for ring, part in parts]),
-        np.concatenate([part.share for _, part in parts]),
-    )
-    grid = Grid(tidy(north), east)
-    return Layout(grid, partial(_fill_rings, whole, grid.shape))
-
-
-def _fill_rings(whole: Stencil, shape: tuple[int, int], values: np.ndarray) -> np.ndarray:
-    return whole.apply(values, -1).reshape(*values.shape[:-1], *shape)

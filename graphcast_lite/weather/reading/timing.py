@@ -1,17 +1,22 @@
 """When each field of a NetCDF or Zarr variable is valid, and how far into a forecast it is."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from graphcast_lite.weather.reading.arrays import Stored
 from graphcast_lite.weather.reading.axes import labels
-from graphcast_lite.weather.reading.climatology import dates_in_cycle
+from graphcast_lite.weather.reading.calendars import (
+    climatological_dates,
+    dates,
+    durations,
+    holds_dates,
+    holds_durations,
+)
+from graphcast_lite.weather.reading.climatology import dates_in_cycle, labelled_cycle
 from graphcast_lite.weather.reading.pieces import (
     MAX_LABELS,
     MAX_SLABS,
@@ -22,7 +27,7 @@ from graphcast_lite.weather.reading.pieces import (
 from graphcast_lite.weather.times import HOUR, parse_time
 
 ROLES = ("valid", "start", "time", "step", "source_step", "expver")
-_SECONDS = {"d": 86400, "h": 3600, "mi": 60, "s": 1, "mil": 1e-3, "mic": 1e-6, "n": 1e-9}
+_MAX_REPEATS = 100
 
 
 class Run(NamedTuple):
@@ -35,12 +40,18 @@ class Run(NamedTuple):
     preliminary: bool = False  # ERA5T, which final ERA5 replaces
     before: np.timedelta64 = ZERO  # how far the time's bounds reach to each side of it
     after: np.timedelta64 = ZERO
+    offsets_from: np.datetime64 | None = None  # as in Piece
+    cycles: tuple[str, ...] = ()
 
 
 def runs_of(
     coords: Mapping[str, Stored], variables: Mapping[Any, Stored], attrs: Mapping[Any, Any]
 ) -> list[Run]:
     """Sort out whichever time coordinates there are, given by their role."""
+    clock = coords.get("valid", coords.get("time"))
+    if clock is not None and (climate := climatological_dates(clock)):
+        days, cycles = labelled_cycle(climate)
+        return _in_cycles(xr.Variable(clock.dims, days.reshape(clock.shape)), cycles)
     times = _valid_and_step(coords)
     if times is None:
         return [Run({}, None, None)]
@@ -50,17 +61,23 @@ def runs_of(
     if first and (last := attrs.get("valid_time_stop_era5t", attrs.get("valid_time_stop"))):
         filled = (valid.values >= parse_time(first)) & (valid.values < parse_time(last) + 24 * HOUR)
         valid = valid.copy(data=np.where(filled, valid.values, np.datetime64("NaT", "ns")))
-    traits = [step, xr.Variable((), False)]
+    traits = {"step": step}
     if "expver" in coords:
         versions = np.char.lstrip(labels(coords["expver"]).astype(str), "0")
-        traits[1] = xr.Variable(coords["expver"].dims, np.char.startswith(versions, "5"))
-    clock = coords.get("valid", coords.get("time"))
+        preliminary = np.char.startswith(versions, "5")
+        traits["preliminary"] = xr.Variable(coords["expver"].dims, preliminary)
     bounds = variables.get(clock.attrs.get("bounds")) if clock is not None else None
     if clock is not None and bounds is not None and bounds.shape == (*valid.shape, 2):
-        edges = _dates(bounds, clock.attrs)
-        reaches = valid.values - edges[..., 0], edges[..., 1] - valid.values
-        traits += [xr.Variable(valid.dims, np.where(np.isnat(r), ZERO, r)) for r in reaches]
-    if runs := list(_split(valid, traits)):
+        edges = np.sort(dates(bounds, clock.attrs))
+        reaches = {"before": valid.values - edges[..., 0], "after": edges[..., 1] - valid.values}
+        for side, reach in reaches.items():
+            traits[side] = xr.Variable(valid.dims, np.where(np.isnat(reach), ZERO, reach))
+    if "valid" in coords and "time" in coords and holds_durations(coords["time"]):
+        offsets = xr.Variable(coords["time"].dims, durations(coords["time"]))
+        if (offsets.values > ZERO).all():
+            traits["offsets_from"] = valid - offsets
+    across = step.dims if "step" in coords and step.ndim < valid.ndim else ()
+    if runs := list(_split(valid, traits, across)):
         return runs
     raise Unreadable("none of its times is valid.")
 
@@ -68,13 +85,17 @@ def runs_of(
 def cycle_runs(cycles: Mapping[str, Stored]) -> list[Run]:
     """The same for a climatology's axes."""
     check_size("times", math.prod(axis.size for axis in cycles.values()), MAX_LABELS)
-    dates = dates_in_cycle({name: labels(axis) for name, axis in cycles.items()})
-    return list(_split(xr.Variable(tuple(cycles), dates), [xr.Variable((), ZERO)]))
+    days = dates_in_cycle({name: labels(axis) for name, axis in cycles.items()})
+    return _in_cycles(xr.Variable(tuple(cycles), days), tuple(cycles))
+
+
+def _in_cycles(days: xr.Variable, cycles: tuple[str, ...]) -> list[Run]:
+    return [run._replace(cycles=cycles) for run in _split(days, {"step": xr.Variable((), ZERO)})]
 
 
 def like_era5(run: Run) -> bool:
-    """ERA5's hourly sums come from runs at 06 and 18 UTC, at steps of 1 to 12 hours."""
-    if run.times is None or not HOUR <= run.step <= 12 * HOUR:
+    """ERA5's hourly sums come from runs at 06 and 18 UTC, at steps of up to 18 hours."""
+    if run.times is None or run.step > 18 * HOUR:
         return False
     return bool(((run.times - run.step - np.datetime64(6, "h")) % (12 * HOUR) == ZERO).all())
 
@@ -82,26 +103,26 @@ def like_era5(run: Run) -> bool:
 def _valid_and_step(coords: Mapping[str, Stored]) -> tuple[xr.Variable, xr.Variable] | None:
     sizes = {d: n for c in coords.values() for d, n in zip(c.dims, c.shape, strict=True)}
     check_size("times and steps", math.prod(sizes.values()), MAX_LABELS)
-    dates = {
-        role: xr.Variable(coords[role].dims, _dates(coords[role], coords[role].attrs))
+    dated = {
+        role: xr.Variable(coords[role].dims, dates(coords[role], coords[role].attrs))
         for role in ("valid", "start", "time")
-        if role in coords and _holds_dates(coords[role])
+        if role in coords and holds_dates(coords[role])
     }
-    if not dates:
+    if not dated:
         if any(coords[role].size > 1 for role in ("valid", "time", "step") if role in coords):
             raise Unreadable(
                 "its times have no dates. Give them units like 'hours since 2020-1-1'."
             )
         return None
     steps = coords.get("step", coords.get("source_step"))
-    step = xr.Variable((), ZERO) if steps is None else xr.Variable(steps.dims, _durations(steps))
-    if "valid" in dates:
-        valid = dates["valid"]
-    elif "time" in dates and ("start" in dates or not _is_a_start(coords)):
-        valid = dates["time"]
+    step = xr.Variable((), ZERO) if steps is None else xr.Variable(steps.dims, durations(steps))
+    if "valid" in dated:
+        valid = dated["valid"]
+    elif "time" in dated and ("start" in dated or not _is_a_start(coords)):
+        valid = dated["time"]
     else:
-        valid = dates["time" if "time" in dates else "start"] + step
-    return valid, valid - dates["start"] if "start" in dates and steps is None else step
+        valid = dated["time" if "time" in dated else "start"] + step
+    return valid, valid - dated["start"] if "start" in dated and steps is None else step
 
 
 def _is_a_start(coords: Mapping[str, Stored]) -> bool:
@@ -112,68 +133,47 @@ def _is_a_start(coords: Mapping[str, Stored]) -> bool:
     return time.attrs.get("standard_name") != "time" or not {*coords["step"].dims} <= {*time.dims}
 
 
-def _split(valid: xr.Variable, traits: list[xr.Variable]) -> Iterator[Run]:
-    """Cut an array of times of any shape into runs along its longest axis."""
-    sizes = {dim: size for part in (valid, *traits) for dim, size in part.sizes.items()}
-    arrays = [_spread(part, sizes) for part in (valid, *traits)]
-    along = max(sizes, key=sizes.__getitem__, default=None)
+def _split(
+    valid: xr.Variable, traits: dict[str, xr.Variable], across: tuple[Any, ...] = ()
+) -> Iterator[Run]:
+    """Cut an array of times of any shape into runs along its longest axis, but for `across`."""
+    sizes = {dim: size for part in (valid, *traits.values()) for dim, size in part.sizes.items()}
+    arrays = [_spread(part, sizes) for part in (valid, *traits.values())]
+    along = max(sizes, key=lambda dim: (dim not in across, sizes[dim]), default=None)
     others = {dim: size for dim, size in sizes.items() if dim != along}
+    check_size("steps", math.prod(others.values()), MAX_SLABS)
     for position in np.ndindex(*others.values()):
         fixed = dict(zip(others, position, strict=True))
         key = tuple(fixed.get(dim, slice(None)) for dim in sizes)
         times, *marks = (np.atleast_1d(array[key]) for array in arrays)
-        kept = np.flatnonzero(~np.isnat(times) & ~np.isnat(marks[0]))
-        kept = kept[np.lexsort([mark[kept] for mark in marks])]
-        cuts = np.flatnonzero(np.any([m[kept][1:] != m[kept][:-1] for m in marks], axis=0)) + 1
-        check_size("steps", len(cuts) * math.prod(others.values()), MAX_SLABS)
-        for group in np.split(kept, cuts) if len(kept) else ():
-            # A time that is there twice goes into a second run, to be compared with the first.
-            for _ in range(2):
-                distinct, order = np.unique(times[group], return_index=True)
-                axis = None if along is None else (along, group[order])
-                yield Run(fixed, axis, distinct, *(mark[group[0]] for mark in marks))
-                if not len(group := np.delete(group, order)):
-                    break
+        for group in _groups(times, marks, math.prod(others.values())):
+            axis = None if along is None else (along, group)
+            marked = {name: mark[group[0]] for name, mark in zip(traits, marks, strict=True)}
+            yield Run(fixed, axis, times[group], **marked)
+
+
+def _groups(times: np.ndarray, marks: list[np.ndarray], repeats: int) -> Iterator[np.ndarray]:
+    """The positions of ascending times that have the same marks. The first mark is the step."""
+    kept = np.flatnonzero(~np.isnat(times) & ~np.isnat(marks[0]))
+    if not len(kept):
+        return
+    if (times[1:] > times[:-1]).all() and all((mark == mark[0]).all() for mark in marks):
+        yield kept
+        return
+    kept = kept[np.lexsort([mark[kept] for mark in marks])]
+    cuts = np.flatnonzero(np.any([m[kept][1:] != m[kept][:-1] for m in marks], axis=0)) + 1
+    check_size("steps", len(cuts) * repeats, MAX_SLABS)
+    for group in np.split(kept, cuts):
+        # A time that is there again goes into another run, to be compared with the first.
+        for _ in range(_MAX_REPEATS):
+            order = np.unique(times[group], return_index=True)[1]
+            yield group[order]
+            if not len(group := np.delete(group, order)):
+                break
+        else:
+            raise Unreadable(f"it has the same time more than {_MAX_REPEATS} times.")
 
 
 def _spread(part: xr.Variable, sizes: dict[Any, int]) -> np.ndarray:
     plain = part.ndim == 0 or part.dims == tuple(sizes)
     return np.broadcast_to((part if plain else part.set_dims(sizes)).values, tuple(sizes.values()))
-
-
-def _holds_dates(variable: Stored) -> bool:
-    units = str(variable.attrs.get("units", ""))
-    dated = " since " in units or units.startswith("day as") or variable.dims == ("date",)
-    return dated or variable.dtype.kind in "MOU"
-
-
-def _dates(variable: Stored, attrs: Mapping[Any, Any]) -> np.ndarray:
-    values, units = labels(variable), str(attrs.get("units", ""))
-    flat, precision = values.ravel(), "min" if values.dtype == "float32" else "s"
-    try:
-        if values.dtype.kind in "iuf" and " since " in units:
-            encoding = {"units": units, "calendar": str(attrs.get("calendar", "standard"))}
-            with warnings.catch_warnings(action="ignore"):  # about origins like the year 1
-                flat = xr.coders.CFDatetimeCoder().decode(xr.Variable("t", flat, encoding)).values
-        elif values.dtype.kind in "iuf":  # 20220101.25, from CDO or as monthly means' `date`
-            days = pd.to_datetime(flat.astype(int).astype(str), format="%Y%m%d")
-            flat, precision = (days + pd.to_timedelta(flat % 1, "D")).values, "min"
-        if flat.dtype.kind != "M":  # a time zone, or a calendar without leap days: go by label
-            texts = [str(date) for date in flat]
-            flat = pd.to_datetime(texts, format="ISO8601", utc=True).tz_localize(None).values
-        return pd.DatetimeIndex(flat).as_unit("ns").round(precision).values.reshape(values.shape)
-    except (ValueError, OverflowError) as error:
-        raise Unreadable(
-            f"its times ({units or values.dtype}) are not all real dates from 1678 to 2261."
-        ) from error
-
-
-def _durations(variable: Stored) -> np.ndarray:
-    values = labels(variable)
-    if values.dtype.kind == "m":
-        return values.astype("m8[ns]")
-    units = str(variable.attrs.get("units", "hours")).lower()
-    prefix = max((key for key in _SECONDS if units.startswith(key)), key=len, default=None)
-    if prefix is None or values.dtype.kind not in "iuf":
-        raise Unreadable(f"its forecast steps ({units}) are not numbers of hours or the like.")
-    return np.round(values * float(_SECONDS[prefix])).astype("m8[s]").astype("m8[ns]")

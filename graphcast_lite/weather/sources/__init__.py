@@ -1,13 +1,11 @@
 """Weather by name: public archives and real-time feeds that need no account."""
 
 from pathlib import Path
-from typing import Any
 
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.needs import Needs
-from graphcast_lite.weather.reading import open_weather
 from graphcast_lite.weather.sources.era5 import open_era5
 from graphcast_lite.weather.sources.feeds import download_frames
 from graphcast_lite.weather.sources.gfs import GFS
@@ -21,11 +19,6 @@ CREDITS = {
     "gfs": "NOAA GFS, public domain",
 }
 SOURCES = tuple(CREDITS)
-
-
-def open_source(name: str, **request: Any) -> xr.Dataset:
-    weather = open_weather(fetch_source(name, **request))
-    return weather.assign_attrs(source=name, license=CREDITS[name])
 
 
 def fetch_source(

@@ -185,11 +185,11 @@ def test_float32_coordinates_can_be_selected_by_label():
 def test_steps_become_valid_times_and_the_shortest_wins():
     steps = np.array([0, 6, 12]) * HOUR
     runs = weather("msl", time=times(2, "12h")).expand_dims(step=steps, axis=1)
-    runs = runs * 0 + xr.DataArray([0, 6, 12], dims="step")
+    runs = runs * 0 + 1e5 + xr.DataArray([0, 6, 12], dims="step")
     for data in (runs, runs.rename(step="prediction_timedelta")):
         read = open_weather(data)
         np.testing.assert_array_equal(read.time, times(5))
-        np.testing.assert_array_equal(read.mean_sea_level_pressure[:, 0, 0], [0, 6, 0, 6, 12])
+        np.testing.assert_array_equal(read.mean_sea_level_pressure[:, 0, 0] - 1e5, [0, 6, 0, 6, 12])
         np.testing.assert_array_equal(read.source_step / HOUR, [0, 6, 0, 6, 12])
         xr.testing.assert_equal(open_weather(read.compute()), read)
 
@@ -221,7 +221,7 @@ def test_a_reduced_grid_saved_as_a_list_of_points():
 def test_climatologies_keep_their_axes():
     cycles = {"hour": [0, 12], "dayofyear": [1, 60, 366]}
     data = weather("msl").isel(time=0, drop=True).expand_dims(cycles)
-    data = (data + data.hour + 100 * data.dayofyear).assign_attrs(time_coverage_end="2019-12-31")
+    data = (data + data.hour + 20 * data.dayofyear).assign_attrs(time_coverage_end="2019-12-31")
     read = open_weather(data)
     np.testing.assert_allclose(read.mean_sea_level_pressure.transpose(*data.msl.dims), data.msl)
     assert read.time_coverage_end == "2019-12-31"
@@ -257,7 +257,7 @@ def test_fill_values_and_unwritten_records_are_nan(tmp_path):
             PLAIN.assign_coords(
                 time=("time", [58, 59, 60], {"units": "days since 2000-1-1", "calendar": "360_day"})
             ),
-            "not all real dates",
+            "calendar has 360 days",
         ),
     ],
 )

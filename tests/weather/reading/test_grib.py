@@ -73,7 +73,7 @@ def test_the_shortest_step_wins(read):
 def test_members_holes_and_means(read):
     members = [message("2t", 280 + n, productDefinitionTemplateNumber=1, number=n) for n in (1, 2)]
     np.testing.assert_allclose(read(*members)["2m_temperature"][:, 0, 0, 0], [278, 279])
-    sea = read(message("sst", 280, holes=12)).sea_surface_temperature[0]
+    sea = read(message("sst", 280, holes=12, paramId=34)).sea_surface_temperature[0]
     np.testing.assert_array_equal(sea.isnull().all("longitude"), LATITUDE == 90)
     grib1 = {"sample": "regular_ll_sfc_grib1", "step": "0-24", "stepType": "avg"}
     assert read(message("2t", 280, **grib1))["2m_temperature"].cell_methods == "time: mean"

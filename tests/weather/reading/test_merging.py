@@ -113,7 +113,7 @@ def test_different_regions_are_not_merged():
 
 def test_the_result_behaves_like_any_dataset(tmp_path):
     read = open_weather(save(DATA, tmp_path / "a.nc"))
-    assert open_weather(read) is read
+    xr.testing.assert_identical(open_weather(read), read)
     for twin in (pickle.loads(pickle.dumps(read)), read.chunk(time=1), read.copy(deep=True)):
         xr.testing.assert_equal(open_weather(twin), open_weather(DATA))
     later = read.assign_coords(time=times(first="2023-01-01"))

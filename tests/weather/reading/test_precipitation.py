@@ -66,7 +66,8 @@ def runs(start, steps, values, **attrs):
 
 
 def test_steps_hold_running_totals_except_in_era5():
-    assert totals(runs("2022-01-01T00", [0, 3, 6, 9, 12], [0, 1, 3, 6, 10])) == {6: 3, 9: 5, 12: 7}
+    ifs = runs("2022-01-01T00", [0, 3, 6, 9, 12], [0, 1, 3, 6, 10], GRIB_centre="ecmf")
+    assert totals(ifs) == {6: 3, 9: 5, 12: 7}
     assert totals(runs("2021-12-31T18", range(7, 13), range(1, 7))) == {6: 21}
     assert totals(runs("2022-01-01T00", [6, 12], [3, 1], GRIB_centre="kwbc")) == {6: 3}
 

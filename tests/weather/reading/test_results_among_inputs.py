@@ -6,7 +6,7 @@ import xarray as xr
 
 import graphcast_lite as gl
 from graphcast_lite.plots import meteogram
-from graphcast_lite.weather.forecasts import open_forecast
+from graphcast_lite.weather import open_forecast
 from tests.verification.cases import MSL, curve, perfect, shifted, weather
 from tests.weather.made_forecasts import write
 
@@ -53,5 +53,5 @@ def test_a_meteogram_takes_its_truth_from_the_folder_that_its_forecast_is_in(fol
     (truth,) = (line for line in lines if line.get_label() == "Truth")
     expected = KNOWN[MSL].sel(latitude=0, longitude=0)[6:] / 100
     np.testing.assert_allclose(truth.get_ydata(), expected, rtol=1e-6)
-    with pytest.raises(gl.GraphCastError, match="not a forecast"):
+    with pytest.raises(gl.GraphCastError, match="only forecasts"):
         meteogram(forecast, "0,0", truth=forecast)
