@@ -13,18 +13,18 @@ import xarray as xr
 from jaxtyping import ArrayLike, Float
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model.channels import GRID, pack, unpack
+from graphcast_lite.model.channels import GRID, pack, pack_static, scales, unpack
 from graphcast_lite.model.description import describe
 from graphcast_lite.model.engine import Engine
 from graphcast_lite.model.forcings import Forcings
 from graphcast_lite.model.formats import deepmind
 from graphcast_lite.model.formats.native import write_model
 from graphcast_lite.model.given_forcings import ForcingInputs, open_forcings
+from graphcast_lite.model.graph_cache import laid_out_graph
 from graphcast_lite.model.members import Members
 from graphcast_lite.model.model_file import Card, ModelFile
 from graphcast_lite.model.rollout import Rollout
 from graphcast_lite.model.runs import Runs
-from graphcast_lite.model.static_inputs import make_static_inputs
 from graphcast_lite.model.step import StaticInputs, Stepper
 from graphcast_lite.network import GraphCast, Schedule
 from graphcast_lite.products import Request
@@ -271,7 +271,19 @@ class Model(ModelFile):
             weather: Gives any grid or static field that the model does not carry.
         """
         fields = self.static if weather is None else self.with_own_static(weather)
-        return make_static_inputs(self, self.stepper(schedule), fields)
+        if absent := [name for name in (*GRID, *self.task.static_variables) if name not in fields]:
+            raise GraphCastError(
+                f"The model does not carry {', '.join(absent)}. Give weather= that has them."
+            )
+        latitude, longitude = (fields[axis].values for axis in GRID)
+        grid, schedule = (tuple(latitude), tuple(longitude)), self.stepper(schedule).schedule
+        return StaticInputs(
+            laid_out_graph(self.architecture, schedule, self.precision, *grid),
+            scales(self.task, self.statistics),
+            pack_static(self.task, fields),
+            latitude.astype(np.float32),
+            longitude.astype(np.float32),
+        )
 
     def engine(self, schedule: Schedule, weather: xr.Dataset, device: jax.Device) -> Engine:
         """The model on a device, where it stays for the next forecast on the same grid."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import sph_legendre_p_all
 
 # Points d apart correlate as exp(-d² / 2 LENGTH²), with both in Earth radii: 600 km.
 LENGTH = 600 / 6371
@@ -40,6 +39,8 @@ def perturbation(
 
 def _profiles(latitude: np.ndarray) -> Float[np.ndarray, "degree order latitude"]:
     """Each harmonic from south to north, scaled so that their squares sum to 1 everywhere."""
+    from scipy.special import sph_legendre_p_all  # slow to import, and rarely needed
+
     colatitude = np.deg2rad(90 - np.asarray(latitude, float))
     profiles = sph_legendre_p_all(DEGREE, DEGREE, colatitude)[0, :, : DEGREE + 1]
     profiles[:, 1:] *= np.sqrt(2)  # a sine and a cosine stand for the orders +m and -m

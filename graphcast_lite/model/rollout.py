@@ -1,9 +1,8 @@
 """A forecast that is computed as it is taken: step by step, into memory, or into a file."""
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
-from itertools import islice
 from pathlib import Path
 
 import jax
@@ -13,12 +12,13 @@ import xarray as xr
 from graphcast_lite import __version__
 from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model.formats.native import model_checksum
+from graphcast_lite.model.formats.native import file_checksum
 from graphcast_lite.model.runs import Run, Runs
 from graphcast_lite.model.view import make_view
 from graphcast_lite.products import Product, Request, Step
 from graphcast_lite.runtime.cluster import announce, check_agreed, is_leader
-from graphcast_lite.runtime.devices import describe_devices, host_memory
+from graphcast_lite.runtime.devices import describe_devices, host_memory, warn_of_unused_card
+from graphcast_lite.runtime.kernel_record import describe_path
 from graphcast_lite.weather.forecasts import as_forecast
 from graphcast_lite.weather.times import format_duration, format_time
 from graphcast_lite.weather.writing import check_output
@@ -49,6 +49,7 @@ class Rollout(Iterator[xr.Dataset]):
         self._shown = make_view(runs.model.task, grid, product.cut, product.points, clip)
         self._schedule = runs.schedule()
         self._pieces = product.pieces(runs.steps(self.starts.times, self._shown))
+        warn_of_unused_card()
         check_agreed("forecast", repr(self), self.starts.source, self._shown, runs.members.attrs)
 
     @property
@@ -75,8 +76,11 @@ class Rollout(Iterator[xr.Dataset]):
 
     def describe(self) -> str:
         """What will be computed, on which device, and how much output it gives."""
-        size = format_size(self._product.nbytes)
-        return f"{self!r}\nRunning on {describe_devices()}. The output holds {size} of values."
+        path = describe_path(jax.local_devices()[0], self._schedule, self._runs.job.suits_kernel)
+        return (
+            f"{self!r}\nRunning on {describe_devices()} {path}. "
+            f"The output holds {format_size(self._product.nbytes)} of values."
+        )
 
     def describe_skipped(self) -> str:
         """The skipped starts, one to a line, with their reasons."""
@@ -92,6 +96,7 @@ class Rollout(Iterator[xr.Dataset]):
                 "free. Take it one step at a time with `rollout`, or keep less of it with "
                 "`variables=`, `levels=` or `region=`."
             )
+        log.info(self.describe())
         return self._product.collect(self._runs.steps(self.starts.times, self._shown))
 
     def by_lead(self) -> Iterator[xr.Dataset]:
@@ -99,14 +104,17 @@ class Rollout(Iterator[xr.Dataset]):
 
         The devices then hold the latest frames of every member of a start at once.
         """
-        pieces = self._product.pieces(
-            self._runs.steps(self.starts.times, self._shown, together=True)
-        )
-        for piece in pieces:
-            if "number" in piece.dims:
-                members = [piece, *islice(pieces, self.whole.sizes["number"] - 1)]
-                piece = xr.concat(members, "number", "all", "minimal", "override", join="override")
-            yield piece
+        steps = self._runs.steps(self.starts.times, self._shown, together=True)
+        waiting = defaultdict(list)
+        for piece in self._product.pieces(steps):
+            if "number" not in piece.dims:
+                yield piece
+                continue
+            place = tuple(labels[0] for dim, labels in piece.indexes.items() if dim != "number")
+            waiting[place].append(piece)
+            if len(waiting[place]) == self.template.sizes["number"]:
+                members = waiting.pop(place)
+                yield xr.concat(members, "number", "all", "minimal", "override", join="override")
 
     def write(self, path: str | Path, overwrite: bool = False, resume: bool = False) -> list[Path]:
         """Stream the forecast to disk.
@@ -128,6 +136,8 @@ class Rollout(Iterator[xr.Dataset]):
             files = {file: files[file] for file, ok in zip(files, finished, strict=True) if not ok}
         for file in files if is_leader() else ():
             check_output(file, overwrite, self.inputs)
+        if is_leader():
+            log.info(self.describe())
         usable = (file for file, times in files.items() if self._runs.any_usable(times))
         return [self._write(file, files[file], overwrite, resume) for file in usable]
 
@@ -153,7 +163,7 @@ class Rollout(Iterator[xr.Dataset]):
         """What decides the numbers, beside the inputs and the request: a resumed run must agree."""
         runs = self._runs
         return {
-            "model": model_checksum(runs.model),
+            "model": file_checksum(runs.model),
             "precision": runs.job.precision,
             "clip": self._clip,
             "forcing": runs.forcing.checksum(self.starts.times[[0, -1]]),

@@ -1,12 +1,16 @@
 """The devices that JAX can use, and their memory."""
 
+import logging
 import os
 import subprocess
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 import jax
 import psutil
+
+log = logging.getLogger(__name__)
 
 OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -20,21 +24,22 @@ def describe_devices() -> str:
     return kind if len(devices) == 1 else f"{len(devices)} x {kind}"
 
 
-def unused_card_notice() -> str | None:
-    """What to tell a user who has an NVIDIA card that JAX cannot use, and has not turned it off."""
+@cache
+def warn_of_unused_card() -> None:
+    """Say, once, if there is an NVIDIA card that JAX cannot use and that is not turned off."""
     turned_off = jax.config.jax_platforms == "cpu"  # type: ignore[attr-defined]
     hidden = os.getenv("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if jax.default_backend() != "cpu" or turned_off or hidden:
-        return None
+        return
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
         cards = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True).stdout
     except (OSError, subprocess.SubprocessError):
-        return None
+        return
     if not cards.strip():
-        return None
+        return
     name, _, driver = cards.splitlines()[0].rpartition(", ")
-    return (
+    log.warning(
         f"This machine has an NVIDIA card ({name}, driver {driver}), but JAX cannot use it, so the "
         'CPU does the work. Install "graphcast-lite[cuda]", which needs Linux or WSL 2, driver 580 '
         'and a Turing card or later, or "graphcast-lite[cuda12]" for an older driver or card.'

@@ -45,12 +45,17 @@ def test_the_tightest_cgroup_limit_counts(tmp_path, monkeypatch, own, files, exp
     os.name != "posix" or jax.default_backend() != "cpu" or "JAX_PLATFORMS" in os.environ,
     reason="needs a shell, and JAX on the CPU without being told to",
 )
-def test_a_card_that_jax_cannot_use_is_named(tmp_path, monkeypatch):
+def test_a_card_that_jax_cannot_use_is_named(tmp_path, monkeypatch, caplog):
+    def warning():
+        caplog.clear()
+        devices.warn_of_unused_card.__wrapped__()
+        return caplog.text
+
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert devices.unused_card_notice() is None
+    assert not warning()
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'Tesla T4, 550.54'\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
-    assert "Tesla T4, driver 550.54" in devices.unused_card_notice()
+    assert "Tesla T4, driver 550.54" in warning()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert devices.unused_card_notice() is None
+    assert not warning()

@@ -8,11 +8,10 @@ import pytest
 import xarray as xr
 
 import graphcast_lite as gl
-from graphcast_lite.model.channels import pack
-from graphcast_lite.model.forcings import read_clock
 from graphcast_lite.model.formats.deepmind import export_weights
 from graphcast_lite.network import Schedule
-from graphcast_lite.training.loss import forecast_loss, loss_weights
+from graphcast_lite.training import forecast_loss, loss_weights
+from graphcast_lite.weather.grid import Grid
 
 START = "2021-12-31T18"
 
@@ -42,9 +41,8 @@ def loss_function(model, weather, steps, schedule=Schedule()):  # noqa: B008
     weather = weather.isel(time=slice(2 + steps))
     arguments = (
         model.static_inputs(schedule, weather),
-        pack(model.task, weather, model.nan_mask),
-        read_clock(weather.time.values),
-        loss_weights(model.task, weather.latitude.values),
+        *model.to_arrays(weather),
+        loss_weights(model.task, Grid.of(weather)),
     )
     return lambda params: forecast_loss(model.stepper(schedule), params, *arguments).sum(axis=1)
 
@@ -81,5 +79,5 @@ def test_gradient(parity, parity_weather, precision, schedule, tolerance):
 
 
 def test_unit_error_everywhere_weighs_7_4(parity_model, parity_weather):
-    weights = loss_weights(parity_model.task, parity_weather.latitude.values)
-    assert weights.sum() == pytest.approx(7.4)
+    weights = loss_weights(parity_model.task, Grid.of(parity_weather))
+    assert weights.channels.sum() == pytest.approx(7.4)

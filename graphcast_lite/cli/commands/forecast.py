@@ -74,11 +74,8 @@ def forecast(
 
     from graphcast_lite.model import load_model
     from graphcast_lite.runtime.cluster import is_leader, join_cluster
-    from graphcast_lite.runtime.devices import unused_card_notice
 
     join_cluster(coordinator, processes, process_id)
-    if notice := unused_card_notice():
-        echo(notice, err=True)
     rollout = load_model(model, stats, precision).rollout(
         inputs,
         lead,
@@ -96,8 +93,6 @@ def forecast(
         assume=assume,
         **products,
     )
-    if is_leader():
-        echo(rollout.describe(), err=True)
     written = rollout.write(output, overwrite, resume)
     if is_leader():
         if rollout.skipped:

@@ -28,14 +28,14 @@ MODEL_FILE = "model.safetensors"  # its name in a run folder
 def write_model(model: ModelFile, path: Path) -> None:
     """Write `model` to `path`, in full or not at all."""
     config, tensors = _contents(model)
-    header = {HEADER: config, "crc32": _checksum(config, tensors)}
+    header = {HEADER: config, "crc32": checksum(config, tensors)}
     with atomic_write(path) as draft:
         draft.write_bytes(safetensors.numpy.save(tensors, header))
 
 
-def model_checksum(model: ModelFile) -> str:
+def file_checksum(model: ModelFile) -> str:
     """The checksum that the model's file has, wherever the model came from."""
-    return _checksum(*_contents(model))
+    return checksum(*_contents(model))
 
 
 def _contents(model: ModelFile) -> tuple[str, dict[str, np.ndarray]]:
@@ -69,7 +69,7 @@ def read_model(path: Path, network: type[GraphCast] = GraphCast) -> ModelFile:
                 f"code; load it in Python with `load_model(path, network={saved})`"
             )
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-    if header["crc32"] != _checksum(header[HEADER], tensors):
+    if header["crc32"] != checksum(header[HEADER], tensors):
         raise GraphCastError("its contents do not match their checksum; copy it again")
 
     def group(name: str) -> dict[str, np.ndarray]:
@@ -96,8 +96,9 @@ def read_model(path: Path, network: type[GraphCast] = GraphCast) -> ModelFile:
     )
 
 
-def _checksum(config: str, tensors: dict[str, np.ndarray]) -> str:
-    checksum = zlib.crc32(config.encode())
+def checksum(config: str, tensors: dict[str, np.ndarray]) -> str:
+    """The CRC-32 of a text and of named, C-contiguous arrays, in hexadecimal."""
+    crc = zlib.crc32(config.encode())
     for key in sorted(tensors):
-        checksum = zlib.crc32(tensors[key].data, zlib.crc32(key.encode(), checksum))
-    return f"{checksum:08x}"
+        crc = zlib.crc32(tensors[key].data, zlib.crc32(key.encode(), crc))
+    return f"{crc:08x}"

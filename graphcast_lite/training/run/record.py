@@ -11,7 +11,7 @@ from jaxtyping import UInt32
 from pydantic import BaseModel, Field, JsonValue
 
 from graphcast_lite.model import Model, ModelFile
-from graphcast_lite.model.formats.native import _checksum as checksum
+from graphcast_lite.model.formats.native import checksum
 from graphcast_lite.training.config.plan import Plan
 from graphcast_lite.training.data.split import Split
 

@@ -10,7 +10,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model.formats.native import _checksum as checksum
+from graphcast_lite.model.formats.native import checksum
 from graphcast_lite.training.update import State
 from graphcast_lite.weather.atomic import atomic_write
 
