@@ -5,6 +5,7 @@ import pytest
 
 import graphcast_lite as gl
 from tests.standins import stand_in
+from tests.weather.made_forecasts import made_forecast, write
 
 pytestmark = pytest.mark.slow
 MSL = "mean_sea_level_pressure"
@@ -25,16 +26,19 @@ def run(command, tmp_path, monkeypatch):
 def test_prepare_forecast_score_and_plot(run, tmp_path):
     run("prepare demo -o in.zarr --start 2004-01-19T18 --end 2004-01-20T12")
     with stand_in(tmp_path) as server:
-        for suffix in ("nc", "zarr", "grib2"):
+        for suffix in ("nc", "zarr"):
             run(
                 f"forecast {server.url}/in.zarr --model demo --start 2004-01-20T00 --lead 12h "
                 f"--variables msl -o out.{suffix}"
             )
         assert MSL in run(f"inspect {server.url}/out.nc")
-    for suffix in ("nc", "zarr", "grib2"):
+    for suffix in ("nc", "zarr"):
         run(f"evaluate out.{suffix} in.zarr -o {suffix}.csv")
     assert (tmp_path / "nc.csv").read_text().count(MSL) >= 2
+    (tmp_path / "sites.csv").write_text("name,latitude,longitude\nOslo,59.9,10.7\n")
+    run("extract out.nc --sites sites.csv -o oslo.csv")
     run("plot out.nc -o map.png")
+    assert MSL in run(f"inspect {write(made_forecast(), tmp_path / 'made.grib2')}")
     run("mesh --mesh-size 1")
 
 

@@ -1,5 +1,7 @@
 """The `graphcast-lite` program."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Callable, Collection
@@ -59,6 +61,9 @@ def main(arguments: list[str] | None = None) -> None:
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
     log.propagate = False
+    if arguments is None:
+        gc.set_threshold(50_000)  # Imports and tracing make many objects and little garbage.
+        atexit.register(gc.freeze)  # Python would otherwise search them all for cycles at exit.
     with command_line(), prompt_interrupts() if arguments is None else nullcontext():
         try:
             app(arguments, prog_name="graphcast-lite")
