@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from graphcast_lite.plots.canvas import house_style, plain
+from graphcast_lite.plots.canvas import credit, house_style, plain
 from graphcast_lite.plots.layers import draw_coasts, map_row
 from graphcast_lite.plots.maps import heading
 from graphcast_lite.products.cyclones.frames import PRESSURE
@@ -58,8 +58,7 @@ def track_map(tracks: pd.DataFrame, *, region: Numbers | None = None) -> Figure:
         "Central pressure (hPa)", labelpad=2
     )
     heading(axes, "Cyclone tracks", _about(tracks, int(first.sum())))
-    credit = plain(tracks.attrs.get("license", ""))
-    figure.text(0.005, 0.005, credit, fontsize=4.5, color="#666666", va="bottom", wrap=True)
+    credit(figure, tracks.attrs)
     return figure
 
 

@@ -112,7 +112,10 @@ class Table:
 
     def _degrees(self, column: str, sides: str) -> np.ndarray:
         codes, texts = pd.factorize(self.text(column))
-        degrees = np.array([_parse_degrees(text, sides) for text in texts])[codes]
+        degrees = pd.to_numeric(texts, errors="coerce").to_numpy(float, copy=True)
+        others = ~np.isfinite(degrees)
+        degrees[others] = [_parse_degrees(text, sides) for text in texts[others]]
+        degrees = degrees[codes]
         self.refuse(np.isnan(degrees), column, "is not in degrees. Write it like -59.91")
         units = split_heading(self.heading(column) or "")[1].lower()
         if not re.fullmatch(
@@ -145,7 +148,8 @@ def _parse_degrees(text: str, sides: str) -> float:
 
 def _cells_of(source: pd.DataFrame | Mapping) -> pd.DataFrame:
     if isinstance(source, Mapping):
-        if all(_find(list(map(str, source)), column) for column in PLACE):
+        headings = list(map(str, islice(source, SPARE_CELLS)))
+        if all(_find(headings, column) for column in PLACE):
             source = pd.DataFrame(source)
         elif all(np.shape(position) == (2,) for position in source.values()):
             source = pd.DataFrame([(k, *v) for k, v in source.items()], columns=list(PLACE))

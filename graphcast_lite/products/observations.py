@@ -111,7 +111,7 @@ def _columns(table: Table) -> dict[tuple[str, float | None], str]:
             )
         if any(name == other and (level == at or None in (level, at)) for other, at in columns):
             raise GraphCastError(f"{table.origin} has two columns for {name}. Keep one.")
-        if attrs or pd.to_numeric(table.cells[heading].str.replace(",", "."), "coerce").count():
+        if attrs or _has_numbers(table, heading):
             columns[name, level] = heading
         else:
             ignored.append(heading)
@@ -120,6 +120,14 @@ def _columns(table: Table) -> dict[tuple[str, float | None], str]:
     if not columns:
         raise GraphCastError(f"{table.origin} has no column of values. Add one like 't2m (degC)'.")
     return columns
+
+
+def _has_numbers(table: Table, heading: str) -> bool:
+    """Whether one column has this heading, and all that it holds are numbers and gaps."""
+    try:
+        return list(table.cells).count(heading) == 1 and np.isfinite(numbers(table, heading)).any()
+    except GraphCastError:
+        return False
 
 
 def _values(table: Table, heading: str, name: str) -> tuple[np.ndarray, dict[str, str]]:

@@ -6,6 +6,7 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
+import orjson
 import pandas as pd
 import xarray as xr
 
@@ -58,7 +59,7 @@ def convert_to_csv(netcdf: Path, csv: Path) -> None:
 
 
 def _csv_text(values: xr.Dataset) -> Iterator[str]:
-    """The same as `to_table(values).to_csv()`, in flat memory and several times as fast."""
+    """The same as `to_table(values).to_csv()`, in flat memory and many times as fast."""
     columns, notes = _value_columns(values), _notes(values)
     sites = _site_columns(values)
     header = [*sites, *_lead_columns(_whole_leads(values, 0)), *columns, *notes]
@@ -67,7 +68,6 @@ def _csv_text(values: xr.Dataset) -> Iterator[str]:
         f"{quoted(name)},{y:.10g},{x:.10g}," for name, y, x in zip(*sites.values(), strict=True)
     ]
     ending = "".join(f",{_cell(note)}" for note in notes.values()) + "\n"
-    form = "%.7g," * (len(columns) - 1) + "%.7g\n"
     for start in range(values.sizes["time"]):
         part = _whole_leads(values, start)
         leads = _lead_columns(part)
@@ -82,9 +82,14 @@ def _csv_text(values: xr.Dataset) -> Iterator[str]:
             numbers = _values(part.isel(site=slice(first, first + stride)))
             keys = (place + label for place in places[first : first + stride] for label in labels)
             for block in np.array_split(numbers, numbers.size // FORMATTED_TOGETHER + 1):
-                text = (form * len(block)) % tuple(block.ravel().tolist())
-                rows = zip(text.replace("nan", "").splitlines(), keys, strict=False)
-                yield "".join([key + row + ending for row, key in rows])
+                rows = zip(_number_rows(block), keys, strict=False)
+                yield "".join([f"{key}{row}{ending}" for row, key in rows])
+
+
+def _number_rows(block: np.ndarray) -> list[str]:
+    """Each row's numbers, with commas between. JSON's writer is ten times as fast as Python's."""
+    text = orjson.dumps(np.ascontiguousarray(block), option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return text[2:-2].replace("null", "").split("],[") if len(block) else []
 
 
 def _cell(text: str) -> str:

@@ -79,8 +79,8 @@ def test_sites_come_from_python_objects_too():
 @pytest.mark.parametrize(
     "text",
     [
-        "name,lat,lon,time,t2m (degC),msl [hPa],remark\n"
-        "a,1.5,2,2024-01-13T06:00Z,-1.5,1013.25,wet\na,1.5,2,2024-01-13T13:00+01:00,NA,1001,",
+        "name,lat,lon,time,t2m (degC),msl [hPa],flag,flag,remark\n"
+        "a,1.5,2,2024-01-13T06:00Z,-1.5,1013.25,1,2,wet\na,1.5,2,2024-01-13T13:00+01:00,NA,1001,,,3",
         "Station;Lat;Lon;Date;Time;2m temperature (°C);MSL (Pa)\n"
         "a;1,5;2;13.01.2024;12:00;-999;100.100\na;1,5;2;13.01.2024;06:00;-1,5;101.325",
         "name,lat,lon,time,2m_temperature,msl\n"

@@ -13,12 +13,13 @@ from graphcast_lite.weather.forecasts import as_forecast
 from graphcast_lite.weather.grid import Grid
 from tests.products.made_ensemble import STEP, made
 
+OURS = {"graphcast_lite_version": "0.2.0", "ensemble": "noise"}
 SITES = {"007": (59.9, 10.7), "NA": (-18.1, 179.9), "pole": (90, 0)}
 
 
 @pytest.fixture(scope="module")
 def forecast():
-    return made(["2024-01-10T00", "2024-01-10T06", "2024-01-11T00"], members=2)
+    return made(["2024-01-10T00", "2024-01-10T06", "2024-01-11T00"], members=2, attrs=OURS)
 
 
 @pytest.mark.parametrize(

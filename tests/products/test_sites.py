@@ -61,6 +61,7 @@ def test_csv_netcdf_and_memory_hold_the_same(tmp_path, options, monkeypatch):
     monkeypatch.setattr(site_table, "READ_TOGETHER", 200)
     monkeypatch.setattr(site_table, "FORMATTED_TOGETHER", 50)
     forecast = made(["2024-01-10T00", "2024-01-10T06"], members=3)
+    forecast["2m_temperature"].values[0, 0, 0] = np.nan
     options = {"sites": SITES, "variables": "t2m,tp,wind_speed", **options}
     values = extract(forecast, **options)
     extract(forecast, tmp_path / "a.nc", **options)
