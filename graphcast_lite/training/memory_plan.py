@@ -8,7 +8,7 @@ import jax
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import Stepper
-from graphcast_lite.model.model_file import parameter_shapes
+from graphcast_lite.model.step import parameter_shapes
 from graphcast_lite.network import Schedule
 from graphcast_lite.runtime.memory import Job, choose_schedule
 from graphcast_lite.training.config.plan import Plan
@@ -42,9 +42,9 @@ def plan_memory(plan: Plan, grid: Grid, memory: str | int | None) -> MemoryPlan:
     together = max(size for size in range(1, min(most, each) + 1) if each % size == 0)
 
     frozen = frozen_modules(plan)
-    shapes = parameter_shapes(plan.task, plan.architecture)
+    shapes = parameter_shapes(plan.task, plan.architecture, plan.network)
     job = replace(
-        Stepper(plan.task, plan.architecture, plan.precision).job(nodes),
+        Stepper(plan.task, plan.architecture, plan.precision, network=plan.network).job(nodes),
         frozen=sum(
             prod(shape) for key, shape in shapes.items() if key.rpartition("/")[0] in frozen
         ),

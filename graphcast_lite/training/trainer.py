@@ -10,7 +10,7 @@ import haiku as hk
 import jax
 import numpy as np
 
-from graphcast_lite.errors import GraphCastError
+from graphcast_lite.errors import GraphCastError, advice
 from graphcast_lite.model import Model, StaticInputs, Stepper
 from graphcast_lite.model.formats.native import write_model
 from graphcast_lite.network import Schedule
@@ -124,7 +124,7 @@ class Trainer:
                 self.metrics.draw()
         if stop and not finished:
             self.bar.close()
-            log.info("Stopped and saved after update %d. Add --resume to continue.", update)
+            log.info(advice(f"Stopped and saved after update {update}. Add --resume to continue."))
             raise KeyboardInterrupt
 
     def _is_milestone(self) -> bool:

@@ -33,7 +33,7 @@ def random_weights(
     Weather changes by its differences in time and space, which are small beside its values.
     Plain random weights spend hundreds of updates on learning to subtract.
     """
-    params = _persistence_weights(task, architecture, seed)
+    params = _persistence_weights(Stepper(task, architecture), seed)
     _subtract_frames(params["embed_grid_nodes"]["w0"], task, statistics)
     width = architecture.latent_size
     for module, weights in params.items():
@@ -47,15 +47,15 @@ def random_weights(
     return params
 
 
-def plain_weights(task: Task, architecture: Architecture, seed: int) -> Weights:
+def plain_weights(stepper: Stepper, seed: int) -> Weights:
     """As the paper draws them: truncated normal matrices, and zero biases."""
-    return jax.tree.map(np.array, Stepper(task, architecture).init(jax.random.key(seed)))
+    return jax.tree.map(np.array, stepper.init(jax.random.key(seed)))
 
 
-def _persistence_weights(task: Task, architecture: Architecture, seed: int) -> Weights:
+def _persistence_weights(stepper: Stepper, seed: int) -> Weights:
     """Plain weights with the last layer zero, so that the first forecast is persistence."""
-    params = plain_weights(task, architecture, seed)
-    params["output"][f"w{architecture.hidden_layers}"][:] = 0
+    params = plain_weights(stepper, seed)
+    params["output"][f"w{stepper.architecture.hidden_layers}"][:] = 0
     return params
 
 
@@ -91,7 +91,8 @@ def inherit_weights(
     for name in (f"w{last}", f"b{last}"):
         output[name] = _rearrange(output[name], _outputs(parent.task), _outputs(task), axis=-1)
 
-    params, new = _persistence_weights(task, architecture, seed), {}
+    stepper = Stepper(task, architecture, network=parent.network)
+    params, new = _persistence_weights(stepper, seed), {}
     for module, name, fresh in hk.data_structures.traverse(params):
         if name in old.get(module, {}) and old[module][name].shape == fresh.shape:
             params[module][name] = old[module][name]

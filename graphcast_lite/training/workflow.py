@@ -16,12 +16,13 @@ from graphcast_lite.training.allocator import reuse_freed_memory
 from graphcast_lite.training.config.defaults import usual_preset
 from graphcast_lite.training.config.parsing import ConfigLike, Overrides, read_config
 from graphcast_lite.training.config.settings import Stage, loss_name
+from graphcast_lite.training.data.supply import Supply
 from graphcast_lite.training.run.begin import begin_run
 from graphcast_lite.training.run.folder import RunFolder
 from graphcast_lite.training.run.record import Run
 from graphcast_lite.training.run.resume import resume_run
 from graphcast_lite.training.trainer import Trainer
-from graphcast_lite.weather import open_weather
+from graphcast_lite.weather.facts import Assume
 from graphcast_lite.weather.reading import Inputs, as_list
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ def train(
     from_: str | Path | Model | None = None,
     stats: str | Path | None = None,
     forcing: ForcingInputs | None = None,
+    assume: Assume = None,
     resume: bool = False,
     memory: str | int | None = None,
     coordinator: str | None = None,
@@ -55,6 +57,8 @@ def train(
         forcing: More data, in which the names of `data.forcings` are sought first. Or a dict from
             the names of new forcings to DataArrays, pandas Series, or functions of time, latitude
             and longitude.
+        assume: Facts that the files leave open, as for `open_weather`. "kind=analysis" lets
+            forecasts be training data.
         resume: Continue the run in `out`, if there is one.
         memory: The most to use on each device, such as "8GB".
         coordinator: `HOST:PORT` of process 0, in a job of several processes.
@@ -66,7 +70,7 @@ def train(
     """
     given = read_config(config, set, usual_preset(from_ is not None))
     if out is None or "://" in str(out):
-        raise GraphCastError("Name a local folder for the run with --output, such as runs/a.")
+        raise GraphCastError("Name a local folder for the run, such as runs/a.")
     if stats is not None and from_ is None:
         raise GraphCastError("--stats belongs to the .npz file of --from. Leave it out.")
     join_cluster(coordinator, processes, process_id)
@@ -76,13 +80,12 @@ def train(
     remember_compilations()
     folder, weather = RunFolder(Path(out).expanduser()), as_list(weather)
     with _notices_from_leader_only(), folder.claimed(resume, weather):
-        data = open_weather(weather)
+        supply = Supply.open(weather, forcing, assume)
         parent = load_model(from_, stats) if isinstance(from_, str | Path) else from_
         if folder.has_run:
-            run = resume_run(folder, data, forcing, given, parent, complete=config is not None)
+            run = resume_run(folder, supply, given, parent, complete=config is not None)
         else:
-            run = begin_run(folder, data, forcing, given, parent, memory)
-        del parent  # its weights need not stay in memory
+            run = begin_run(folder, supply, given, parent, memory)
         log.info("%s", _describe(run))
         try:
             Trainer(folder, run, memory).train()
@@ -95,7 +98,7 @@ def train(
             ) from error
     if not folder.model.exists():
         raise GraphCastError("No validation loss was finite. Try a lower learning rate.")
-    return load_model(folder.model)
+    return load_model(folder.model, network=run.plan.network)
 
 
 @contextmanager

@@ -159,6 +159,14 @@ def test_refusals_leave_nothing_behind(tmp_path, change, overrides, message):
     assert not (tmp_path / "run").exists()
 
 
+def test_forecasts_are_training_data_only_when_asked_for(tmp_path, unbroken):
+    unbroken[1].forecast(tracer(), "3d").to_netcdf(tmp_path / "forecast.nc")
+    with pytest.raises(gl.GraphCastError, match="kind=analysis"):
+        gl.train(tmp_path / "forecast.nc", UNTRAINED, tmp_path / "run")
+    model = gl.train(tmp_path / "forecast.nc", UNTRAINED, tmp_path / "run", assume="kind=analysis")
+    assert model.card.training_period == "2020-01-11T00:00/2020-01-13T18:00"
+
+
 def test_too_little_memory_is_refused_up_front(tmp_path):
     with pytest.raises(gl.GraphCastError, match="memory"):
         gl.train(tracer(), TINY, tmp_path / "run", memory=1000)

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import haiku as hk
 import numpy as np
 import pytest
 import xarray as xr
@@ -8,6 +9,7 @@ from safetensors.numpy import load_file
 
 import graphcast_lite as gl
 from graphcast_lite.model import Task
+from graphcast_lite.network import GraphCast
 from graphcast_lite.training.weights import inherit_weights
 from tests.training.made import FORMAT_1, ONE_STAGE, TINY, table, tracer, weights_of
 
@@ -96,6 +98,37 @@ def test_a_run_that_never_beats_its_parent_keeps_the_parent(tmp_path, unbroken, 
     np.testing.assert_array_equal(weights_of(model), weights_of(parent))
     assert "never beat run in validation" in notices.text
     assert "has seen the validation period" in notices.text
+
+
+def test_data_are_converted_to_the_parents_units_and_their_facts_recorded(tmp_path, unbroken):
+    weather = tracer()
+    weather["tracer"] = (1000 * weather.tracer).assign_attrs(units="ppb")
+    weather["rain"] = abs(tracer().tracer).assign_attrs(units="mm", cell_methods="time: sum")
+    changes = {"updates": 0, "data.add": "rain", "loss_weights.rain": 0}
+    options = {"from_": unbroken[0], "set": changes, "assume": "rain.window=3h"}
+    model = gl.train(weather, TINY, tmp_path / "run", **options)
+    expected = table(unbroken[0], "validation")["rmse/tracer"].min()
+    assert table(tmp_path / "run", "validation")["rmse/tracer"][0] == pytest.approx(expected, 1e-5)
+    assert model.card.variable_attrs == {
+        "tracer": {"units": "ppm"},
+        "rain": {"units": "mm", "cell_methods": "time: sum", "time_window": "3h"},
+    }
+    weather.tracer.attrs["units"] = "m"
+    with pytest.raises(gl.GraphCastError, match=r"tracer.*ppm"):
+        gl.train(weather, TINY, tmp_path / "other", **options)
+
+
+def test_a_subclass_of_the_network_trains_and_resumes(tmp_path, unbroken):
+    class Variant(GraphCast):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.spare = hk.Embed(2, 2, name="spare").embeddings
+
+    parent = unbroken[1].with_network(Variant)
+    for _ in range(2):
+        model = gl.train(tracer(), UNTRAINED, tmp_path, from_=parent, resume=True)
+        assert model.network is Variant
+        np.testing.assert_array_equal(weights_of(model), weights_of(parent))
 
 
 def test_frozen_parts_keep_their_weights_and_have_no_state(tmp_path, unbroken):

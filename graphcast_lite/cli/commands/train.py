@@ -24,6 +24,7 @@ def train(
         list[str] | None,
         Option(metavar="INPUT", help="More data, with the variables of data.forcings."),
     ] = None,
+    assume: options.Assume = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue the run in RUN, if there is one.")
     ] = False,
@@ -43,6 +44,7 @@ def train(
         from_=parent,
         stats=stats,
         forcing=forcing,
+        assume=assume,
         resume=resume,
         memory=memory,
         coordinator=coordinator,

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import ModelFile, Task
-from graphcast_lite.network import Architecture
+from graphcast_lite.network import Architecture, GraphCast
 from graphcast_lite.training.config import stages as curriculum
 from graphcast_lite.training.config.parsing import PRESETS, nearest, read_config
 from graphcast_lite.training.config.plan import HeldOut, Period, Plan, scores_members
@@ -46,13 +46,14 @@ def make_plan(
     loss = config.loss or ("crps" if architecture.noise else "mse")
     stages = tuple(stage.model_copy(update={"loss": stage.loss or loss}) for stage in stages)
     _check_losses(stages, architecture, grid)
-    # A CPU spends longer converting narrow layers to bfloat16 than it gains in multiplying them.
+    # In narrow layers, bfloat16 gains only on CPUs that have instructions for it.
     narrow = on_cpu and architecture.latent_size < 256
     every = int(np.clip(curriculum.total_updates(stages) // 10, 50, 2000))
     return Plan(
         name=config.name or "unnamed",
         task=task,
         architecture=architecture,
+        network=parent.network if parent else GraphCast,
         grid=config.data.grid,
         period=Period(config.data.start, config.data.end),
         validation=_held_out(config.validation, task, times, stages),

@@ -9,7 +9,7 @@ from jaxtyping import Bool
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import Task
 from graphcast_lite.model.forcings import COMPUTED
-from graphcast_lite.network import Architecture
+from graphcast_lite.network import Architecture, GraphCast
 from graphcast_lite.training.config.settings import (
     NO_END,
     Augment,
@@ -53,6 +53,7 @@ class Plan:
     name: str
     task: Task
     architecture: Architecture
+    network: type[GraphCast]  # a parent's may be a subclass
     grid: Literal["data", "model"] | float | None  # as asked for; the model has the coordinates
     period: Period
     validation: HeldOut | None

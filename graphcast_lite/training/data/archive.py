@@ -11,16 +11,11 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Bool, Float, Int, UInt32
 
-from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model import Card, Task
+from graphcast_lite.model import Task
 from graphcast_lite.model.channels import pack
-from graphcast_lite.model.given_forcings import ForcingInputs, ForcingSource, open_forcings
-from graphcast_lite.training.config.plan import Period
-from graphcast_lite.training.config.settings import NO_END
+from graphcast_lite.model.given_forcings import ForcingSource
 from graphcast_lite.weather import regrid
-from graphcast_lite.weather.checks import list_times
 from graphcast_lite.weather.grid import Grid
-from graphcast_lite.weather.inventory import describe_times
 
 READERS = 4  # threads
 READ_AHEAD = 2**30  # bytes; two items are always read ahead, however large
@@ -74,35 +69,6 @@ class Archive:
         for values in (targets, *given.values()):
             np.copyto(values, np.nan, where=~np.isfinite(values))
         return Frames(targets, given)
-
-
-def open_archive(
-    weather: xr.Dataset, task: Task, grid: Grid, forcing: ForcingInputs | None, card: Card
-) -> Archive:
-    """`weather` and the task's given forcings, in the units that `card` states for any of them."""
-    source = open_forcings(task, grid, forcing, weather, card=card)
-    if not (covered := source.covers(weather.time.values)).all():
-        raise GraphCastError(
-            f"The forcings ({', '.join(task.given_forcings)}) must have every time of the data, "
-            f"and lack {list_times(weather.time.values[~covered])}. Interpolate them in time, or "
-            "narrow the period with data.start and data.end."
-        )
-    return Archive(weather, task, grid, source)
-
-
-def within(weather: xr.Dataset, period: Period, inherited: bool = False) -> xr.Dataset:
-    """The part of `weather` that a run may read. `inherited` says that the end is a parent's."""
-    if "time" not in weather.dims:
-        raise GraphCastError("The data have no times. Training needs a series of frames.")
-    frames = np.flatnonzero(period.contains(weather.time.values))
-    if len(frames) < 2:
-        limits = ", and fewer than 2 from data.start to data.end" * any(period)
-        remedy = f" data.end is the parent's, {period.end}: lift it with --set data.end={NO_END}"
-        raise GraphCastError(
-            f"Training needs a series of frames. The data have "
-            f"{describe_times(weather.time.values)}{limits}.{remedy * inherited}"
-        )
-    return weather.isel(time=slice(frames[0], frames[-1] + 1))
 
 
 def find_windows(

@@ -1,7 +1,7 @@
 """What to read and predict: from the config, else from the parent model, else from the data."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import product
 
@@ -9,11 +9,10 @@ import numpy as np
 import xarray as xr
 from pydantic import ValidationError
 
-from graphcast_lite.errors import GraphCastError
+from graphcast_lite.errors import GraphCastError, advice
 from graphcast_lite.model import ModelFile, Task
 from graphcast_lite.model.channels import GRID
 from graphcast_lite.model.forcings import COMPUTED
-from graphcast_lite.model.given_forcings import ForcingInputs
 from graphcast_lite.training.config.parsing import nearest
 from graphcast_lite.training.config.plan import describe_task
 from graphcast_lite.training.config.settings import Data
@@ -21,7 +20,6 @@ from graphcast_lite.weather.checks import list_levels, refuse
 from graphcast_lite.weather.grid import TOLERANCE, Grid
 from graphcast_lite.weather.inventory import lacking
 from graphcast_lite.weather.needs import Needs
-from graphcast_lite.weather.reading import as_list
 from graphcast_lite.weather.times import HOUR, format_duration, parse_duration
 
 log = logging.getLogger(__name__)
@@ -33,7 +31,7 @@ DAY = 24 * HOUR
 def choose_task(
     data: Data, weather: xr.Dataset, parent: ModelFile | None, supplied: Collection[str] = ()
 ) -> Task:
-    """The task that `data` asks for. The names `supplied` by `forcing` are forcings."""
+    """The task that `data` asks for. The names in `supplied` are forcings as well."""
     step = data.time_step or (parent.task.time_step if parent else _time_step(weather.time.values))
     usual = describe_task(parent.task) if parent else _offered(weather, parse_duration(step))
     chosen = usual.model_copy(update=data.model_dump(exclude_none=True))
@@ -65,13 +63,6 @@ def choose_task(
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise GraphCastError(f"The config's [data] cannot be trained: {cause}.") from None
     return task
-
-
-def supplied_forcings(forcing: ForcingInputs | None) -> set[str]:
-    """The names in the dicts among `forcing`. Files may hold more than is wanted, so name none."""
-    items = [forcing] if isinstance(forcing, Mapping) else as_list(forcing)
-    tables = [item for item in items if isinstance(item, Mapping)]
-    return {name for table in tables if not isinstance(table, xr.Dataset) for name in table}
 
 
 def _edited(
@@ -142,7 +133,7 @@ def _asked_grid(data: Data, own: Grid, parent: ModelFile | None) -> Grid:
     if data.grid is None and own.spacing > inherited.spacing + TOLERANCE:
         return own
     if data.grid is None and not own.matches(inherited):
-        log.info("Keeping the model's grid; --set data.grid=data takes the data's.")
+        log.info(advice("Keeping the model's grid; --set data.grid=data takes the data's."))
     return inherited
 
 

@@ -7,8 +7,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from graphcast_lite.model import Card, Model, ModelFile
-from graphcast_lite.model.given_forcings import ForcingInputs
+from graphcast_lite.model import Card, Model, ModelFile, Stepper
 from graphcast_lite.runtime.cluster import is_leader, wait_for_all
 from graphcast_lite.training import weights
 from graphcast_lite.training.config.defaults import make_plan
@@ -16,15 +15,14 @@ from graphcast_lite.training.config.parsing import read_config
 from graphcast_lite.training.config.plan import Period, Plan, loss_of
 from graphcast_lite.training.config.settings import NO_END, Config
 from graphcast_lite.training.data import normalisation
-from graphcast_lite.training.data.archive import open_archive, within
 from graphcast_lite.training.data.augment import check_augment
 from graphcast_lite.training.data.split import Split
+from graphcast_lite.training.data.supply import Supply
 from graphcast_lite.training.data.survey import survey
 from graphcast_lite.training.data.task_choice import (
     check_data,
     choose_grid,
     choose_task,
-    supplied_forcings,
 )
 from graphcast_lite.training.freezing import frozen_modules
 from graphcast_lite.training.memory_plan import plan_memory
@@ -36,7 +34,7 @@ from graphcast_lite.training.run.record import (
     DataRecord,
     Record,
     Run,
-    model_checksum,
+    parent_checksum,
 )
 from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.inventory import describe_times
@@ -46,8 +44,7 @@ log = logging.getLogger(__name__)
 
 def begin_run(
     folder: RunFolder,
-    weather: xr.Dataset,
-    forcing: ForcingInputs | None,
+    supply: Supply,
     given: Config,
     parent: Model | None,
     memory: str | int | None,
@@ -58,13 +55,15 @@ def begin_run(
     config = given.model_copy(update={"data": data, "name": given.name or folder.name})
     if inherited_end:
         log.info("Keeping the parent's data.end, %s; data.end=%s lifts it.", data.end, NO_END)
-    weather = within(weather, Period(data.start, data.end), bool(inherited_end))
-    carried = parent.static if parent else xr.Dataset()
-    task = choose_task(data, weather, parent, supplied_forcings(forcing))
-    check_data(task, weather, carried)
+    supply = supply.within(Period(data.start, data.end), bool(inherited_end))
+    carried, inherited = (parent.static, parent.card) if parent else (xr.Dataset(), Card())
+    task = choose_task(data, supply.weather, parent, supply.implied_forcings(data))
+    check_data(task, supply.weather, carried)
+    supply = supply.in_units_of(inherited, task)
+    weather = supply.weather
     grid = choose_grid(data, weather, parent)
     check_augment(given.augment, task, grid)
-    archive = open_archive(weather, task, grid, forcing, parent.card if parent else Card())
+    archive = supply.archive(task, grid, inherited)
     plan = make_plan(config, task, grid, archive.times, parent)
     if parent:
         weights.check_inheritable(parent.architecture, plan.architecture)
@@ -82,13 +81,13 @@ def begin_run(
     params, statistics = _initial(plan, parent, normalisation.measure(archive, seen, static))
     nan_mask, card = normalisation.find_nan_mask(archive, seen), make_card(split, weather, parent)
     parts = params, statistics, static, nan_mask, card
-    model = Model(task, plan.architecture, *parts, plan.precision)
+    model = Model(task, plan.architecture, *parts, plan.precision, network=plan.network)
     record = Record(
         format_version=FORMAT_VERSION,
         config=plan.as_config().model_dump(mode="json"),
         given=given.model_dump(mode="json", exclude_unset=True),
         parent=parent.card.name if parent else None,
-        parent_checksum=model_checksum(parent) if parent else None,
+        parent_checksum=parent_checksum(parent) if parent else None,
         parent_noise=parent.architecture.noise if parent else 0,
         python_losses=python_losses,
         data=DataRecord(
@@ -138,5 +137,5 @@ def _initial(
         params = weights.inherit_weights(parent, task, architecture, seed)
         return params, weights.inherit_statistics(parent, task, measured)
     if plan.initial_weights == "plain":
-        return weights.plain_weights(task, architecture, seed), measured
+        return weights.plain_weights(Stepper(task, architecture), seed), measured
     return weights.random_weights(task, architecture, measured, seed), measured

@@ -11,11 +11,12 @@ from graphcast_lite.training.config.settings import NO_END
 from graphcast_lite.training.data.archive import Archive
 from graphcast_lite.training.data.split import Split
 from graphcast_lite.weather import cf_attributes
+from graphcast_lite.weather.facts import Facts
 from graphcast_lite.weather.times import HOUR, format_time
 
 log = logging.getLogger(__name__)
 
-DESCRIPTIVE = ("units", "long_name", "standard_name", "cell_methods")
+DESCRIPTIVE = ("units", "long_name", "standard_name")
 UNKNOWN = "unknown"  # among the training periods, for a parent that does not record its own
 
 
@@ -42,15 +43,21 @@ def make_card(split: Split, weather: xr.Dataset, parent: ModelFile | None) -> Ca
     )
 
 
-def variable_attrs(archive: Archive, weather: xr.Dataset, inherited: Card) -> dict[str, dict]:
+def variable_attrs(
+    archive: Archive, weather: xr.Dataset, inherited: Card
+) -> dict[str, dict[str, str]]:
     """Each variable's units and facts, where they are more than its name implies."""
     sources = {**weather, **(archive.forcings.sources if archive.forcings else {})}
     table = {}
     for name in archive.task.variables:
-        attrs = getattr(sources.get(name), "attrs", {})
+        attrs, usual = getattr(sources.get(name), "attrs", {}), cf_attributes(name)
         own = inherited.variable_attrs.get(name, {})
-        own = own | {key: str(attrs[key]) for key in DESCRIPTIVE if key in attrs}
-        if own := {key: text for key, text in own.items() if key not in cf_attributes(name)}:
+        if attrs:  # the data's facts replace the parent's
+            labels = {} if usual else own | attrs
+            own = {key: str(labels[key]) for key in DESCRIPTIVE if key in labels}
+            facts, implied = (Facts.of(each, name).attrs() for each in (attrs, usual))
+            own |= dict(sorted(facts.items() - implied.items()))
+        if own:
             table[name] = own
     return table
 

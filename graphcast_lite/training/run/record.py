@@ -72,7 +72,7 @@ def times_checksum(times: np.ndarray) -> str:
     return f"{zlib.crc32(times.astype('datetime64[ns]').tobytes()):08x}"
 
 
-def model_checksum(model: ModelFile) -> str:
+def parent_checksum(model: ModelFile) -> str:
     """Tells one parent from another, by its weights and statistics."""
     arrays = [*jax.tree.leaves(model.params), *(model.statistics[v] for v in model.task.variables)]
     return checksum("", {str(n): np.ascontiguousarray(x, np.float32) for n, x in enumerate(arrays)})

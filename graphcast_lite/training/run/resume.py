@@ -10,25 +10,27 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import ModelFile, load_model
-from graphcast_lite.model.given_forcings import ForcingInputs
+from graphcast_lite.network import GraphCast
 from graphcast_lite.runtime.cluster import is_leader, wait_for_all
 from graphcast_lite.training.config.defaults import make_plan
 from graphcast_lite.training.config.parsing import flatten, read_config
 from graphcast_lite.training.config.plan import Period, Plan
 from graphcast_lite.training.config.settings import Config, loss_name
 from graphcast_lite.training.data import normalisation
-from graphcast_lite.training.data.archive import Archive, open_archive, read_ahead, within
+from graphcast_lite.training.data.archive import Archive, read_ahead
 from graphcast_lite.training.data.loader import read_unchanged
 from graphcast_lite.training.data.split import Split
+from graphcast_lite.training.data.supply import Supply
 from graphcast_lite.training.data.survey import BLOCK, survey
 from graphcast_lite.training.data.task_choice import check_data
 from graphcast_lite.training.run.begin import probe_losses
 from graphcast_lite.training.run.card import variable_attrs
 from graphcast_lite.training.run.folder import INITIAL, RunFolder
 from graphcast_lite.training.run.migration import format_1_fingerprint, migrate
-from graphcast_lite.training.run.record import Record, Run, model_checksum, times_checksum
+from graphcast_lite.training.run.record import Record, Run, parent_checksum, times_checksum
 from graphcast_lite.training.update import initial_state
 from graphcast_lite.weather.checks import refuse
+from graphcast_lite.weather.facts import Facts
 from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.inventory import describe_times
 
@@ -38,8 +40,7 @@ CHECKED_FIRST = 2**30  # bytes of frames; the loader checks the others when it r
 
 def resume_run(
     folder: RunFolder,
-    weather: xr.Dataset,
-    forcing: ForcingInputs | None,
+    supply: Supply,
     given: Config,
     parent: ModelFile | None,
     complete: bool,
@@ -48,7 +49,7 @@ def resume_run(
 
     Args:
         folder: Holds a run.
-        weather, forcing: Must have the values that the run began with.
+        supply: Must have the values that the run began with.
         given, parent: What is given of these must be what was given at first.
         complete: Whether `given` comes from a whole config, which may then leave nothing out.
     """
@@ -57,14 +58,13 @@ def resume_run(
     changes = _changed_settings(given, record, complete) + _changed_parent(parent, record)
     refuse("--resume cannot change a run. Begin a new one with --from to change these", changes)
 
-    model = load_model(folder.path / INITIAL, precision=config.precision or "float32")
-    weather, grid = (
-        within(weather, Period(config.data.start, config.data.end)),
-        Grid.of(model.static),
-    )
-    check_data(model.task, weather, model.static)
-    archive = open_archive(weather, model.task, grid, forcing, model.card)
-    plan = _with_python_losses(make_plan(config, model.task, grid, archive.times, None), given)
+    network = parent.network if parent else GraphCast
+    model = load_model(folder.path / INITIAL, None, config.precision or "float32", network)
+    supply, grid = supply.within(Period(config.data.start, config.data.end)), Grid.of(model.static)
+    check_data(model.task, supply.weather, model.static)
+    supply = supply.in_units_of(model.card, model.task)
+    archive = supply.archive(model.task, grid, model.card)
+    plan = _with_python_losses(make_plan(config, model.task, grid, archive.times, model), given)
     for stage, value in probe_losses(plan, grid).items():
         if not isclose(value, record.python_losses[stage], rel_tol=1e-4):
             raise GraphCastError(
@@ -74,7 +74,7 @@ def resume_run(
 
     usable = np.isin(np.arange(len(archive.times)), record.data.unusable_frames, invert=True)
     run = Run(plan, model, Split(plan, archive, usable), record)
-    _check_labels(folder, run, weather)
+    _check_labels(folder, run, supply.weather)
     if record.format_version == 1:
         return _migrated(folder, run)
     _check_frames(archive, record)
@@ -112,7 +112,7 @@ def _changed_parent(parent: ModelFile | None, record: Record) -> list[str]:
     if record.parent is None:
         return ["The run began without --from."]
     known = record.parent_checksum  # format 1 has only the name
-    same = known == model_checksum(parent) if known else record.parent == parent.card.name
+    same = known == parent_checksum(parent) if known else record.parent == parent.card.name
     return [] if same else [f"--from is not the model that the run began with, {record.parent}."]
 
 
@@ -145,7 +145,8 @@ def _check_labels(folder: RunFolder, run: Run, weather: xr.Dataset) -> None:
     attrs = variable_attrs(archive, weather, model.card)
     changed = [str(name) for name in static if (static[name] != model.static[name]).any()]
     for name, first in model.card.variable_attrs.items():
-        changed += [name] if any(attrs.get(name, {}).get(k) != first[k] for k in first) else []
+        before, now = (Facts.of(each).attrs() for each in (first, attrs.get(name, {})))
+        changed += [] if before.items() <= now.items() else [name]  # format 1 has fewer facts
     if changed:
         raise _other_data(folder, record, f"{', '.join(changed)} changed")
 

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from graphcast_lite.errors import advice
+
 log = logging.getLogger(__name__)
 
 PATIENCE = 5.0  # seconds that Ctrl-C waits for an update to end
@@ -21,7 +23,7 @@ class StopRequest:
 
     def __call__(self, number: int, frame: object) -> None:
         if self.made and number == signal.SIGINT:
-            log.info("Stopped without saving. --resume continues from the last checkpoint.")
+            log.info(advice("Stopped without saving. --resume continues from the last checkpoint."))
             raise KeyboardInterrupt
         self.made = True
         if number == signal.SIGINT:  # SIGTERM's sender sets its own limit
