@@ -37,6 +37,8 @@ STATIC = {"geopotential_at_surface": (3000, 300), "land_sea_mask": (0.5, 0.1)}
 
 
 class Size(NamedTuple):
+    """A grid's spacing in degrees, its pressure levels, and the network."""
+
     resolution: float
     levels: tuple[int, ...]
     architecture: Architecture
@@ -50,6 +52,7 @@ SIZES = {
 
 
 def random_model(size: Size, precision: str = "bfloat16") -> Model:
+    """A model of this size with seeded random weights, which keep a forecast finite."""
     task = Task(
         input_variables=(*UPPER_AIR, *SURFACE, *STATIC, *FORCINGS),
         target_variables=(*UPPER_AIR, *SURFACE),
@@ -81,6 +84,7 @@ def random_model(size: Size, precision: str = "bfloat16") -> Model:
 
 
 def random_weather(model: Model, frames: int = 2) -> xr.Dataset:
+    """So many frames of seeded noise, which `model` accepts as weather."""
     task, grid = model.task, tuple(model.static.sizes[axis] for axis in GRID)
     fields = {name: (("time", *GRID), _noise(name, task, (frames, *grid))) for name in SURFACE}
     for name in UPPER_AIR:
@@ -91,6 +95,7 @@ def random_weather(model: Model, frames: int = 2) -> xr.Dataset:
 
 
 def _typical(name: str, task: Task) -> tuple[np.ndarray, float]:
+    """A variable's mean, on each level if it has any, and its spread."""
     others = {"toa_incident_solar_radiation": (1e6, 1.4e6), **SURFACE, **STATIC}
     mean, spread = {**others, **UPPER_AIR}.get(name, (0, 0.7))
     levels = np.array(task.levels)

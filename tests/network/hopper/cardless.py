@@ -10,10 +10,13 @@ import jax
 import pytest
 
 from benchmarks.h100 import UNTUNED, h100_with, shapes_on
+from graphcast_lite.runtime.kernel_record import OLDEST_JAX
 
 needs_cuda_compiler = pytest.mark.skipif(
-    jax.__version_info__ < (0, 11, 2) or not importlib.util.find_spec("jax_cuda13_plugin"),
-    reason="needs the cuda extra, with jax 0.11.2 or later",
+    jax.__version_info__ < OLDEST_JAX
+    or not importlib.util.find_spec("jax_cuda13_plugin")
+    or jax.config.jax_platforms != "cpu",
+    reason="needs the cuda extra, jax 0.11.2 or later, and JAX_PLATFORMS=cpu",
 )
 
 

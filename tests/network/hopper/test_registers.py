@@ -94,7 +94,7 @@ def test_stored_strips_are_where_pallas_reads_them():
     np.testing.assert_array_equal(found, np.float32(TILES))
 
 
-@pytest.mark.parametrize("slots", [3, 6, 8])
+@pytest.mark.parametrize("slots", [3, 5, 6, 8])
 def test_groups_are_summed_up_to_the_end_of_the_result(slots):
     groups = 64 // slots
 

@@ -1,7 +1,7 @@
 """The whole MLP on one tile of 64 rows, which holds `x`, then the hidden layer, then the result.
 
 Nothing in between goes to the card's main memory. The order of the lines matters, because the
-registers are full: the tests fail if a change makes the assembler spill them.
+registers are full: the tests fail if a change makes the assembler spill more than a few.
 """
 
 from collections.abc import Callable

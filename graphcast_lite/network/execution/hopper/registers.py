@@ -102,6 +102,7 @@ def broadcast(bias: Ref, column: int) -> Array:
     def load(_: Any, bias: ir.Value) -> mgpu.FragmentedArray:
         start = _at(_global(bias), _thread() % 4 * 2, ir.F32Type)
         places = [_at(start, column + 8 * block, ir.F32Type) for block in range(4)]
+        # These loads are not marked invariant, or they would all be moved ahead, and spilled.
         pairs = [llvm.load(_vector(2, ir.F32Type.get()), at, alignment=8) for at in places]
         return _array([pair for pair in pairs for _side in range(2)])
 

@@ -73,3 +73,8 @@ USES = {
     "decoder's edges": Use(x=False, gathered=(True, True, True), slots=3),
     "output": Use(outputs=HALF),
 }
+# What other grids and other variables lead to.
+RARER_USES = {
+    **{f"{slots} slots": USES["encoder's edges"]._replace(slots=slots) for slots in (2, 4, 5, 7)},
+    "wide output": Use(outputs=WIDTH),
+}
