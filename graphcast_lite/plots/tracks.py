@@ -70,7 +70,8 @@ def _box(tracks: pd.DataFrame, region: tuple[float, ...] | None) -> tuple[float,
         longitudes = np.unique(tracks.longitude % 360)
         gaps = np.diff(longitudes, append=longitudes[0] + 360)
         south, north = tracks.latitude.min() - MARGIN, tracks.latitude.max() + MARGIN
-        margin = max(MARGIN, (1.5 * (north - south) - (360 - gaps.max())) / 2)
+        landscape = 1.5 * (north - south) / np.cos(np.radians((south + north) / 2))
+        margin = max(MARGIN, (landscape - (360 - gaps.max())) / 2)
         west = longitudes[(gaps.argmax() + 1) % len(gaps)] - margin
         width = 360 - gaps.max() + 2 * margin
         region = max(south, -90), min(north, 90), west, west + (360 if width > 300 else width)

@@ -13,8 +13,8 @@ SURFACE = {
     "total_precipitation_6hr": (0, 0.01),
 }
 UPPER_AIR = {
-    "temperature": (220, 300),
-    "specific_humidity": (1e-5, 0.004),
+    "temperature": (255, 300),
+    "specific_humidity": (1e-5, 0.001),
     "geopotential": (4.9e4, 5.8e4),
     "u_component_of_wind": (-40, 40),
     "v_component_of_wind": (-40, 40),

@@ -125,7 +125,6 @@ def test_what_is_wrong_with_observations_is_named(saved, heading, rows, cause):
 def test_our_own_table_reads_back_as_observations(tmp_path):
     options = {"sites": {"NA": (10, 20), "-1": (-33, 151)}, "variables": "t2m,tp,t,gh,wd10,rh"}
     forecast = made()
-    forecast["specific_humidity"].values[...] = 1e-5
     extract(forecast, tmp_path / "a.csv", **options)
     expected = extract(forecast, **options).isel(time=0, drop=True)
     observed = read_observations(tmp_path / "a.csv")

@@ -4,7 +4,13 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.products import extract
-from graphcast_lite.products.derived import DERIVED, resolve, wind_direction, with_derived
+from graphcast_lite.products.derived import (
+    DERIVED,
+    resolve,
+    saturation_pressure,
+    wind_direction,
+    with_derived,
+)
 from graphcast_lite.weather.forecasts import LEAD
 from tests.products.made_ensemble import made
 
@@ -40,8 +46,7 @@ def test_every_derived_variable_agrees_with_metpy(forecast):
         "2m_relative_humidity": calc.relative_humidity_from_dewpoint(*surface).to("percent"),
         "dewpoint_temperature": calc.dewpoint_from_specific_humidity(pressure, humidity).to("K"),
         # MetPy's geopotential_to_height is the geometric height.
-        "geopotential_height": f["geopotential"]
-        / units.standard_gravity.from_(1 * units.standard_gravity).to("m/s^2"),
+        "geopotential_height": f["geopotential"] / (1 * units.standard_gravity).to("m/s^2"),
         "total_precipitation_since_start": f["total_precipitation_6hr"].m.cumsum(2) * units.m,
     }
     assert set(expected) == set(DERIVED)
@@ -50,6 +55,15 @@ def test_every_derived_variable_agrees_with_metpy(forecast):
         np.testing.assert_allclose(
             ours[name], theirs.m, rtol=3e-5, atol=1e-4 * ("direction" in name), err_msg=name
         )
+
+
+def test_humidity_agrees_with_metpy_in_the_cold():
+    calc = pytest.importorskip("metpy.calc")
+    from metpy.units import units
+
+    kelvin = np.linspace(180, 320, 15, dtype="f4")
+    theirs = calc.saturation_vapor_pressure(kelvin.astype(float) * units.K).m_as("hPa")
+    np.testing.assert_allclose(saturation_pressure(kelvin), theirs, rtol=3e-5)
 
 
 def test_north_is_360_and_calm_is_0():

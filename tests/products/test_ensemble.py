@@ -44,7 +44,7 @@ def test_directions_get_circular_statistics(forecast):
 
 
 def test_probabilities_count_members_in_any_units(forecast):
-    thresholds = ["t2m>77degF", "tp >= 5 mm", "t850<-5°C", "ws10>36km/h", "t<250K"]
+    thresholds = ["t2m>77degF", "tp >= 5 mm", "t850<-5°C", "ws10>36km/h", "t<260K"]
     result = extract(forecast, variables="z", threshold=thresholds)
     speed = np.hypot(forecast["10m_u_component_of_wind"], forecast["10m_v_component_of_wind"])
     expected = {
@@ -52,7 +52,7 @@ def test_probabilities_count_members_in_any_units(forecast):
         "total_precipitation_6hr_at_least_5mm": forecast.total_precipitation_6hr >= 0.005,
         "temperature_850_below_minus5degC": forecast.temperature.sel(level=850) < 268.15,
         "10m_wind_speed_above_36km_per_h": speed > 10,
-        "temperature_below_250K": forecast.temperature < 250,
+        "temperature_below_260K": forecast.temperature < 260,
     }
     assert list(result)[2:] == [f"probability_{name}" for name in expected]
     for name, passed in expected.items():

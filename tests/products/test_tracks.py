@@ -106,6 +106,9 @@ def test_shallow_brief_and_weak_stationary_lows_are_left_out():
 def test_a_gap_in_time_ends_a_track():
     table = tracks(analyses_of(lows(path(40, 0, 90, 0, 14))).drop_isel(time=[6, 7]))
     assert list(table.groupby("name").size()) == [6, 6]
+    pressure = lows(path(40, 0, 90))
+    pressure[3] = np.nan  # one missing map is bridged
+    assert list(tracks(analyses_of(pressure))["name"]) == ["1"] * 7
     with pytest.raises(GraphCastError, match="24h apart"):
         tracks(analyses_of(lows(path(40, 0, 90))).isel(time=[0, 4]))
 

@@ -23,7 +23,7 @@ from graphcast_lite.weather import Assume
 from graphcast_lite.weather.checks import list_some
 from graphcast_lite.weather.reading import Inputs
 from graphcast_lite.weather.selection import Selection
-from graphcast_lite.weather.times import HOUR, DurationLike, TimeLike, parse_duration
+from graphcast_lite.weather.times import HOUR, DurationLike, TimeLike, format_time, parse_duration
 from graphcast_lite.weather.writing import output_file, write_table_metadata
 from graphcast_lite.weather.writing.paths import real_path
 
@@ -68,6 +68,9 @@ def tracks(
     given = None if storms is None else _read_storms(storms)
     runs: defaultdict[tuple, _Run] = defaultdict(_Run)
     for frame in pressure_frames(data, start, end, assume):
+        if np.isnan(frame.pressure).all():
+            log.warning("The data has no pressure at %s.", format_time(frame.valid_time))
+            continue
         runs[frame.start, frame.member].add(frame)
         if given is not None and "time" not in given and frame.start != next(iter(runs))[0]:
             raise GraphCastError(
@@ -75,7 +78,7 @@ def tracks(
                 "there. Add a column `time`, or choose one start with --start and --end."
             )
     if not runs:
-        raise GraphCastError("The data has no time from --start to --end. Choose other times.")
+        raise GraphCastError("There is no pressure to follow at these times. Choose others.")
 
     tables, count = [], 0
     for key in sorted(runs):
