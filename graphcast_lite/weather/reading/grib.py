@@ -4,7 +4,6 @@ Real files mix level types, steps and windows in ways that fit no single array, 
 cfgrib's messages and not its Datasets. That also leaves no index file beside the data.
 """
 
-import logging
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,12 +18,10 @@ from graphcast_lite.weather.reading.grib_grids import layout_of, values_of
 from graphcast_lite.weather.reading.grib_headers import credit, headers
 from graphcast_lite.weather.reading.grib_meaning import Meaning, meaning_of
 from graphcast_lite.weather.reading.layouts import Layout
-from graphcast_lite.weather.reading.pieces import Piece, Unreadable, reading_values
+from graphcast_lite.weather.reading.pieces import Piece, Unreadable, reading_values, say_once
 
 if TYPE_CHECKING:
     from cfgrib import FileStream, Message
-
-log = logging.getLogger(__name__)
 
 _LOCK = threading.Lock()  # cfgrib switches ecCodes' global multi-field mode on and off
 _MAX_KINDS = 50_000
@@ -98,13 +95,8 @@ def grib_pieces(path: Path, origin: str) -> list[Piece]:
             next(iter(reasons), "it has no fields on pressure levels or at the surface.")
         )
     for reason in reasons:
-        _say_once(reason)
+        say_once(f"Leaving out part of a GRIB file: {reason}")
     return pieces
-
-
-@lru_cache(maxsize=64)  # not once for each file of an archive
-def _say_once(reason: str) -> None:
-    log.info("Leaving out part of a GRIB file: %s", reason)
 
 
 def _piece(kind: _Kind, run: tuple[int, ...], read: _MessageReader) -> Piece:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,29 +13,26 @@ from graphcast_lite.weather.reading.conventions import pieces_of
 from graphcast_lite.weather.reading.pieces import Piece, Unreadable, check_size
 from graphcast_lite.weather.variables import rows_named
 
-if TYPE_CHECKING:
-    from zarr.abc.store import Store
-
 _MAX_CHUNK = 2**31
+_UNDECODED: dict[str, Any] = {
+    "engine": "zarr",
+    "decode_cf": False,
+    "cache": False,
+    "create_default_indexes": False,
+}
 _MISSING_MARKS = ("_FillValue", "missing_value")
 
 
-def zarr_pieces(store: "Path | str | Store", origin: str) -> list[Piece]:
+def zarr_pieces(store: Path | str, origin: str) -> list[Piece]:
     """The fields of a store.
 
     Args:
-        store: A folder, a URL, or one of zarr's stores.
+        store: A folder, or a URL.
         origin: Its name in messages.
     """
     try:
-        store = _as_store(store)
-        dataset = _undecoded(store)
-        for variable in dataset.variables.values():
-            _check(variable.encoding)
-        if names := {str(name) for name, field in dataset.items() if _hides_absent_chunks(field)}:
-            from graphcast_lite.weather.reading.strict_store import StrictStore
-
-            dataset = _undecoded(StrictStore(store, names, origin))
+        with warnings.catch_warnings(action="ignore"):  # about unconsolidated metadata
+            dataset = _open(store, origin)
         return pieces_of(dataset.variables, dataset.attrs, origin)
     except GraphCastError:
         raise
@@ -45,29 +42,30 @@ def zarr_pieces(store: "Path | str | Store", origin: str) -> list[Piece]:
         raise Unreadable(f"it is not a readable Zarr store ({error}).") from error
 
 
-def open_store(store: Any, **options: Any) -> xr.Dataset:
-    """Without dask."""
-    return xr.open_dataset(_as_store(store), engine="zarr", **options)
+def _open(location: Path | str, origin: str) -> xr.Dataset:
+    import zarr  # slow to import, as are the stores that are built on it
 
-
-def _as_store(store: "Path | str | Store") -> "Store":
-    # zarr is slow to import.
-    if isinstance(store, str):
-        from graphcast_lite.weather.remote_zarr import RemoteStore
-
-        return RemoteStore(store)
-    from zarr.storage import LocalStore
+    from graphcast_lite.weather.reading.strict_store import StrictStore
+    from graphcast_lite.weather.remote_zarr import RemoteStore
 
     # As text, a path with `::` in it would be taken for a chain of URLs.
-    return LocalStore(store, read_only=True) if isinstance(store, Path) else store
+    is_local = isinstance(location, Path)
+    store = (
+        zarr.storage.LocalStore(location, read_only=True)
+        if is_local
+        else RemoteStore(str(location))
+    )
+    dataset = xr.open_dataset(store, **_UNDECODED)
+    for variable in dataset.variables.values():
+        _check(variable.encoding)
+    group = zarr.open_group(store, mode="r")  # Not every xarray passes on the fill value.
+    names = [str(name) for name, field in dataset.items() if field.ndim > 1]
+    if strict := {n for n in names if _hides_absent_chunks(dataset[n], group[n].fill_value)}:
+        return xr.open_dataset(StrictStore(store, strict, origin), **_UNDECODED)
+    return dataset
 
 
-def _undecoded(store: "Store") -> xr.Dataset:
-    with warnings.catch_warnings(action="ignore"):  # about unconsolidated metadata
-        return open_store(store, decode_cf=False, cache=False, create_default_indexes=False)
-
-
-def _hides_absent_chunks(field: xr.DataArray) -> bool:
+def _hides_absent_chunks(field: xr.DataArray, fill: float | None) -> bool:
     """Whether a chunk that is absent would read as plausible weather.
 
     Zarr leaves out a chunk that holds only the fill value, and cannot tell it from one that was
@@ -75,9 +73,9 @@ def _hides_absent_chunks(field: xr.DataArray) -> bool:
     chunks of some fields, such as precipitation.
     """
     rows, attrs = rows_named(str(field.name)), field.attrs
-    if field.ndim < 2 or field.dtype.kind not in "iuf":
+    if field.dtype.kind not in "iuf":
         return False
-    fill = field.encoding.get("fill_value", attrs.get("_FillValue")) or 0
+    fill = fill or 0
     if np.isnan(fill) or any(fill in np.ravel(attrs.get(key, ())) for key in _MISSING_MARKS):
         return False
     if fill * attrs.get("scale_factor", 1) + attrs.get("add_offset", 0) != 0:
@@ -88,7 +86,7 @@ def _hides_absent_chunks(field: xr.DataArray) -> bool:
     )
 
 
-def _check(encoding: dict[Any, Any]) -> None:
+def _check(encoding: dict[str, Any]) -> None:
     check_size("values in a chunk", math.prod(encoding.get("chunks", ())), _MAX_CHUNK)
     codecs = [encoding.get(key) for key in ("filters", "compressors", "serializer")]
     if "pickle" in repr(codecs).lower():

@@ -47,7 +47,11 @@ def test_an_absent_chunk_never_reads_as_a_constant(weather, tmp_path, version, e
 
 @pytest.mark.parametrize(
     ("version", "name", "encoding", "value"),
-    [(2, WIND, PACKED, np.nan), (3, WIND, {}, np.nan), (3, RAIN, {"fill_value": 0.0}, 0)],
+    [
+        (2, WIND, PACKED, np.nan),
+        (3, WIND, {"fill_value": np.nan}, np.nan),
+        (3, RAIN, {"fill_value": 0.0}, 0),
+    ],
 )
 def test_an_absent_chunk_may_mean_missing_or_dry(weather, tmp_path, version, name, encoding, value):
     path = without_a_chunk(weather, tmp_path / "a.zarr", version, name, encoding)
