@@ -6,7 +6,7 @@ import jax
 
 from graphcast_lite.benchmarking import kernel_check, timing
 from graphcast_lite.benchmarking.sizes import SIZES, random_model, random_weather
-from graphcast_lite.runtime.devices import describe_devices, device_memory, unused_card_notice
+from graphcast_lite.runtime.devices import describe_devices, device_memory
 from graphcast_lite.runtime.kernel_record import describe_path
 from graphcast_lite.runtime.memory import choose_schedule
 from graphcast_lite.training.allocator import reuse_freed_memory
@@ -25,7 +25,6 @@ def device() -> dict[str, Any]:
         "platform": first.platform,
         "device_kind": first.device_kind,
         "compute_capability": getattr(first, "compute_capability", None),
-        "notice": unused_card_notice(),
     }
 
 

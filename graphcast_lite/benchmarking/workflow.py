@@ -11,6 +11,7 @@ from graphcast_lite.benchmarking.sizes import SIZES
 from graphcast_lite.byte_sizes import format_size, parse_size
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.model import PRECISIONS
+from graphcast_lite.runtime.devices import warn_of_unused_card
 from graphcast_lite.runtime.kernel_record import KernelRecord, is_offered, write_record
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,6 @@ class DeviceReport(NamedTuple):
     platform: str
     device_kind: str
     compute_capability: str | None
-    notice: str | None
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,8 @@ def benchmark(
         device = DeviceReport(**call(f"{CASES}:device").value)
     except ChildFailedError as error:
         raise GraphCastError(f"JAX cannot start on this machine, because {error}.") from None
-    if device.notice:
-        log.warning(device.notice)
+    if device.platform == "cpu":
+        warn_of_unused_card()
     size = size or ("small" if device.platform == "cpu" else "full")
     kernel = check_kernel(device) if is_offered(device) else None
 

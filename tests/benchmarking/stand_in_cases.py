@@ -10,7 +10,7 @@ def device():
     _go_wrong("device")
     name = "NVIDIA H100 80GB HBM3"
     card = {"platform": "gpu", "device_kind": name, "compute_capability": "9.0"}
-    return {"description": name, "notice": None, **card}
+    return {"description": name, **card}
 
 
 def kernel_uses():

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, BFloat16, Float
 
@@ -19,9 +18,7 @@ class Projection(NamedTuple):
     b: BFloat16[Array, " 512"] | None
 
     def __call__(self, x: BFloat16[Array, "rows 512"]) -> BFloat16[Array, "rows 512"]:
-        # Otherwise XLA joins two products of the same nodes, and then copies each half out.
-        x, w = jax.lax.optimization_barrier((x, self.w))
-        return x @ w if self.b is None else x @ w + self.b
+        return x @ self.w if self.b is None else x @ self.w + self.b
 
 
 class PreparedMLP(NamedTuple):
