@@ -4,12 +4,14 @@
 
 makes the archives in FOLDER (about 400 MB; they are kept for the next run), and measures each in
 a process of its own: opening it and loading one start, then reading single frames at random.
+A second table sets our NetCDF handles and our cache of chunks against plain xarray.
 """
 
 import resource
 import subprocess
 import sys
 import time
+import timeit
 from pathlib import Path
 
 import eccodes
@@ -101,6 +103,35 @@ def make_store(path: Path, years: int) -> None:
     zarr.consolidate_metadata(path)
 
 
+def make_chunked(path: Path, frames: int) -> None:
+    """A hundred times in each chunk, as in WeatherBench 2's coarsest store."""
+    data = weather(pd.date_range("1960-01-01", periods=frames, freq="6h"))
+    encoding = {name: {"chunks": (100, *data[name].shape[1:])} for name in data}
+    data.to_zarr(path, zarr_format=2, encoding=encoding)
+
+
+def against_xarray(folder: Path) -> None:
+    """Print the cost of opening many files, and of single frames from long chunks."""
+    files, store = sorted((folder / "1000 NetCDF files").iterdir())[:200], folder / "chunked.zarr"
+    if not store.exists():
+        make_chunked(store, 400)
+    ours, plain = open_weather(store)["temperature"], xr.open_zarr(store, chunks=None)["t"]
+    frames = np.random.default_rng(0).integers(400, size=100)
+    jobs = {
+        "open 200 NetCDF files": (
+            lambda: open_weather(files),
+            lambda: [xr.open_dataset(file).close() for file in files],
+        ),
+        "100 frames from chunks of 100": (
+            lambda: [ours.variable[i].values for i in frames],
+            lambda: [plain.variable[i].values for i in frames],
+        ),
+    }
+    print("\n| job | ours | xarray |")
+    for name, pair in jobs.items():
+        print(f"| {name} |", *(f"{timeit.timeit(job, number=1):.2f} s |" for job in pair))
+
+
 def measure(path: Path) -> None:
     """Print one row of the table."""
     began = time.perf_counter()
@@ -127,6 +158,7 @@ def main(folder: Path) -> None:
         if not (folder / name).exists():
             make(folder / name, size)
         subprocess.run([sys.executable, __file__, "--measure", folder / name], check=True)
+    against_xarray(folder)
 
 
 if __name__ == "__main__":

@@ -42,10 +42,12 @@ def unconvertible(name: str, units: str, target: str) -> str:
     return f"{name} {fault} {target}. State its units with --assume {name}.units=UNITS."
 
 
-def refuse(headline: str, problems: list[str]) -> None:
+def refuse(
+    headline: str, problems: list[str], error: type[GraphCastError] = GraphCastError
+) -> None:
     """Raise one error that lists all the problems, if there are any."""
     if problems:
-        raise GraphCastError("\n  - ".join([f"{headline}:", *problems]))
+        raise error("\n  - ".join([f"{headline}:", *problems]))
 
 
 def implausible(

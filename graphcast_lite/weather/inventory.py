@@ -76,10 +76,11 @@ def _fault_in_time(series: Series, needs: Needs) -> str | None:
         if given.is_averaged and series.name in VARIABLES and needs.time_step < 24 * HOUR:
             return "{}: not instantaneous. Daily or monthly means cannot start this model."
     elif given.differs_in_time(wanted):
-        return (
-            f"{{}}: {given.describe_time()} in the input, but {wanted.describe_time()} in the "
-            f"model. If the input is mislabelled, add --assume statistic={wanted.statistic}."
-        )
+        fault = f"{given.describe_time()} in the input, but {wanted.describe_time()} in the model."
+        if given.statistic == wanted.statistic:
+            return f"{{}}: {fault}"
+        statement = f"{series.name}.statistic={wanted.statistic}"
+        return f"{{}}: {fault} If the input is mislabelled, add --assume {statement}."
     return None
 
 

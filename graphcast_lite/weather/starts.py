@@ -39,6 +39,10 @@ _MAX_IMPLAUSIBLE = 3  # first starts of a range: more are a fault of the whole i
 _MAX_STARTS = 1_000_000
 
 
+class UnusableStart(GraphCastError):
+    """The frames of one start are missing or implausible. Other starts may be sound."""
+
+
 def find_starts(
     inputs: Inputs | Catalogue,
     needs: Needs,
@@ -117,7 +121,7 @@ class Starts:
         frames, self._examined = self._examined.get(start), {}
         if frames is None:
             frames, problems, _ = self._reader.examine(start)
-            refuse(_HEADLINE, problems)
+            refuse(_HEADLINE, problems, UnusableStart)
         return frames
 
     def source_steps(self, times: np.ndarray) -> np.ndarray:

@@ -20,13 +20,14 @@ _SPELLINGS = {
     r"gpm|geopotential[ _]met(er|re)s?|m of water equivalent": "m",
     r"gpda?m": "dam",
     r"pa": "Pa",
+    r"pa/s": "Pa s-1",
     r"hpa|mb": "hPa",
     r"mb(/s| s-1)": "hPa s-1",
     r"ms(\*\*|\^)?-1|m/s": "m s-1",
     r"m2s-2": "m2 s-2",
     r"kgkg-1": "1",
     r"kgm-2": "kg m-2",
-    r"kn": "knot",
+    r"kn|kts?": "knot",
     r"mph": "mile/hour",
     r"kph|kmh": "km/hour",
     r"hrs": "hour",
@@ -91,7 +92,7 @@ def convert(values: Values, units: str, target: str, name: str = "the values") -
 def _parse(units: str) -> cf_units.Unit | None:
     text = re.sub("[{}]", "", units).strip()
     spellings = (ours for other, ours in _SPELLINGS.items() if re.fullmatch(other, text.lower()))
-    text = next(spellings, text)
+    text = next(spellings, text.lower() if re.fullmatch(r"[KGMS/\d *-]+", text) else text)
     try:
         with cf_units.suppress_errors():
             unit = cf_units.Unit(text)

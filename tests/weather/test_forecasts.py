@@ -126,3 +126,33 @@ def test_ours_may_have_been_renamed_or_converted():
     celsius = (forecast.temperature - 273.15).assign_attrs(units="degC")
     for edited in (forecast.rename(temperature="t"), forecast.assign(temperature=celsius)):
         xr.testing.assert_allclose(open_forecast(edited), forecast)
+
+
+def test_a_damaged_forecast_is_refused_like_any_file(tmp_path):
+    forecast = made_forecast()
+    forecast.to_netcdf(path := tmp_path / "a.nc", format="NETCDF3_64BIT")
+    path.write_bytes(path.read_bytes()[:-2000])
+    with pytest.raises(GraphCastError, match="shorter than its header"):
+        open_forecast(path)
+    forecast.to_zarr(store := tmp_path / "a.zarr", zarr_format=2)
+    chunk = next((store / "temperature").glob("0*"))
+    chunk.write_bytes(chunk.read_bytes()[:100])
+    with pytest.raises(GraphCastError, match="damaged"):
+        open_forecast(store).load()
+
+
+def test_wrong_units_are_told_from_a_forecast_that_blows_up():
+    pressure = made_forecast().mean_sea_level_pressure
+    unstable = (pressure * xr.DataArray([1, 2, 4], dims=LEAD)).rename(pressure.name)
+    xr.testing.assert_allclose(open_forecast(unstable)[pressure.name], unstable)
+    with pytest.raises(GraphCastError, match="not plausible"):
+        open_forecast(pressure / 100).isel({LEAD: 2}).load()
+
+
+def test_any_block_of_a_forecast_equals_that_of_the_array(tmp_path):
+    forecast = made_forecast(starts=3, leads=4, members=[0, 1, 2], source_steps=[STEP] * 3)
+    forecast.isel({LEAD: [2, 0, 3, 1]}).transpose().to_netcdf(tmp_path / "a.nc")
+    opened, random = open_forecast(tmp_path / "a.nc"), np.random.default_rng(0)
+    for _ in range(10):
+        key = {d: random.integers(n, size=random.integers(1, 4)) for d, n in opened.sizes.items()}
+        xr.testing.assert_equal(opened.isel(key), forecast.isel(key))

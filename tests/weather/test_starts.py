@@ -205,3 +205,15 @@ def test_members_static_fields_and_source_steps():
     np.testing.assert_array_equal(frames.mean_sea_level_pressure[1], DATA.msl[1:])
     np.testing.assert_array_equal(frames.source_step / HOUR, [6, 12])
     assert frames.land_sea_mask.dims == ("latitude", "longitude")
+
+
+def test_values_that_are_masked_below_the_ground():
+    data = DATA.assign(t=DATA.t.where((DATA.level < 550) | (DATA.latitude != 30)))
+    assert "on 550 hPa). Where a level lies below the ground" in refusal(data)
+
+
+def test_rows_that_widen_towards_the_poles_are_global():
+    north = np.r_[1:70:2, 71.5, 74.2, 77.3, 80.8, 85, 90]
+    rows = np.r_[-north[::-1], north]
+    assert missing_for(weather("t", "msl", latitude=rows), needs()) == []
+    assert "cover only" in refusal(weather("t", "msl", latitude=rows[np.abs(rows) > 10]))

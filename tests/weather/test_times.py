@@ -22,12 +22,43 @@ def test_doubtful_times_are_refused(value):
         parse_time(value)
 
 
-@pytest.mark.parametrize("value", ["36h", "1d12h", "1.5D", datetime.timedelta(hours=36), 36 * HOUR])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "36h",
+        "1d12h",
+        "1.5D",
+        "1 day 12 hours",
+        "P1DT12H",
+        "2160min",
+        datetime.timedelta(hours=36),
+        36 * HOUR,
+    ],
+)
 def test_durations(value):
     assert format_duration(parse_duration(value)) == "36h"
 
 
-@pytest.mark.parametrize("value", ["10", 10, "-6h", "0h", "soon", "1M", "nan"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "10",
+        10,
+        "-6h",
+        "0h",
+        "soon",
+        "1M",
+        "nan",
+        "0,5d",
+        "24h,48h",
+        "24h 48h",
+        "1d-6h",
+        "6ms",
+        "P1M",
+        "1_0d",
+        np.timedelta64(6),
+    ],
+)
 def test_doubtful_durations_are_refused(value):
     with pytest.raises(GraphCastError, match="10d or 36h"):
         parse_duration(value)

@@ -66,7 +66,9 @@ def runs_of(
         versions = np.char.lstrip(labels(coords["expver"]).astype(str), "0")
         preliminary = np.char.startswith(versions, "5")
         traits["preliminary"] = xr.Variable(coords["expver"].dims, preliminary)
-    bounds = variables.get(clock.attrs.get("bounds")) if clock is not None else None
+    bounds = (
+        variables.get((clock.encoding | clock.attrs).get("bounds")) if clock is not None else None
+    )
     if clock is not None and bounds is not None and bounds.shape == (*valid.shape, 2):
         edges = np.sort(dates(bounds, clock.attrs))
         reaches = {"before": valid.values - edges[..., 0], "after": edges[..., 1] - valid.values}

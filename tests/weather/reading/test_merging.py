@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -160,3 +161,37 @@ def chunked(tmp_path_factory):
 def test_any_selection_equals_that_of_the_array(chunked, key):
     expected, read = chunked
     np.testing.assert_array_equal(read.variable[key].values, expected.variable[key].values)
+
+
+def test_a_difference_at_one_point_is_refused_in_any_order(tmp_path):
+    other = DATA.copy(deep=True)
+    other.t[1, 0, 3, 4] += 0.01
+    packed = save(DATA, tmp_path / "packed.nc", encoding={"t": packing(DATA.t)})
+    for inputs in itertools.permutations([packed, DATA, other]):
+        with pytest.raises(GraphCastError, match="values of temperature at 2022-01-01T06"):
+            open_weather(inputs).load()
+
+
+def test_the_finest_packing_wins_in_any_order(tmp_path):
+    def packed(name, step):
+        encoding = {"dtype": "int16", "scale_factor": step, "add_offset": 250, "_FillValue": -1000}
+        return save(DATA, tmp_path / name, encoding={"t": encoding})
+
+    files = packed("a.nc", 0.5), packed("b.nc", 0.01), packed("c.nc", 0.1)
+    for inputs in itertools.permutations(files):
+        xr.testing.assert_equal(open_weather(inputs), open_weather(files[1]))
+
+
+def test_static_fields_must_agree_too():
+    mask = xr.zeros_like(DATA.msl).rename("lsm")
+    for inputs in itertools.permutations([mask, mask, mask[0].drop_vars("time") + 1]):
+        with pytest.raises(GraphCastError, match="different values of land_sea_mask"):
+            open_weather(inputs).load()
+    for inputs in itertools.permutations([mask[:1], mask[1:] + 1]):
+        assert open_weather(inputs).land_sea_mask.max() == 0
+
+
+def test_a_control_without_a_number_is_member_0():
+    members = [(DATA[["t"]] + number).assign_coords(number=number) for number in (1, 2)]
+    read = open_weather([*members, DATA[["t"]]]).temperature
+    np.testing.assert_allclose((read - DATA.t).mean(DATA.t.dims), [0, 1, 2], atol=1e-4)

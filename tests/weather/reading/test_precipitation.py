@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather import find_starts, open_weather
+from graphcast_lite.weather import find_starts, open_forecast, open_weather
 from tests.weather.made_weather import (
     HOUR,
     at,
@@ -134,3 +134,43 @@ def test_running_totals_without_labels_are_refused(end):
     np.testing.assert_allclose(total(showers), expected, rtol=1e-5)
     with pytest.raises(GraphCastError, match="running totals"):
         total(showers.cumsum(1) + random.normal(0, 1e-8, showers.shape))
+
+
+UNKNOWN = ["total_precipitation_unknown_window"]
+
+
+def test_a_window_that_the_file_leaves_open_must_be_stated():
+    data = uniform("tp", [1, 2, 3, 4], times(4, "3h", "2022-01-01T03"), units="mm")
+    assert list(open_weather(data)) == UNKNOWN
+    with pytest.raises(GraphCastError, match=r'assume="tp.window=6h"'):
+        find_starts(data, needs((), (TOTAL,)))
+    for inputs in (data, open_weather(data)):
+        assert totals(open_weather(inputs, "tp.window=3h")) == {6: 3, 9: 5, 12: 7}
+
+
+def test_steps_alone_do_not_tell_running_totals_from_fresh_ones():
+    data = runs("2022-01-01T00", [6, 12], [3, 5])
+    assert list(open_weather(data)) == list(open_forecast(data)) == UNKNOWN
+    assert totals(open_weather(data, "tp.window=6h")) == {6: 3, 12: 5}
+    assert totals(open_weather(data, "tp.window=run")) == {6: 3, 12: 2}
+    # IFS runs at 06 UTC too, as the forecasts behind ERA5 do.
+    assert list(open_weather(runs("2022-01-01T06", [6, 12], [3, 5], GRIB_centre="ecmf"))) == UNKNOWN
+
+
+def test_a_statement_never_replaces_a_window_that_the_file_gives():
+    data = uniform("tp", [1, 2], times(2, "3h", "2022-01-01T03"), units="mm", time_window="3h")
+    assert totals(open_weather(data, "tp.window=6h")) == {6: 3}
+
+
+def test_era5_lands_totals_since_midnight():
+    hours = np.arange(1, 31)
+    data = uniform("tp", (hours - 1) % 24 + 1, times(30, "1h", "2022-01-01T01"), units="mm")
+    data = data.assign_coords(latitude=np.arange(7) / 10, longitude=np.arange(12) / 10)
+    assert list(open_weather(data)) == UNKNOWN
+    assert totals(open_weather(data, "tp.window=day")) == dict.fromkeys([*range(6, 25), 30], 6)
+
+
+def test_a_forecasts_short_totals_are_summed_within_each_run():
+    both = [runs(f"2022-01-01T0{h}", [3, 6, 9, 12], np.arange(1, 5) * (h + 1)) for h in (0, 6)]
+    forecast = open_forecast(both, "tp.window=3h")[TOTAL][:, :, 0, 0] * 1000
+    np.testing.assert_allclose(forecast, [[3, 5, 7], [21, 35, 49]], rtol=1e-6)
