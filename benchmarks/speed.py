@@ -61,7 +61,7 @@ def main() -> None:
         epilog="cases:\n" + "\n".join(f"  {name:10}{what}" for name, what in CASES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--size", nargs="+", default=["laptop", "small", "full"])
+    parser.add_argument("--size", nargs="+", default=["laptop", "other", "small", "full"])
     parser.add_argument("--case", nargs="+", default=list(CASES), choices=CASES)
     parser.add_argument("--variant", nargs="+", default=["precision=bfloat16"])
     parser.add_argument("--peer", nargs="+", default=[], metavar="NAME=COMMAND")

@@ -10,6 +10,7 @@ __version__ = version("graphcast-lite")
 _HOMES = {
     "GraphCastError": "errors",
     "Model": "model",
+    "benchmark": "benchmarking.workflow",
     "evaluate": "verification",
     "extract": "products",
     "load_model": "model",

@@ -30,6 +30,8 @@ REFERENCE = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
 SKIPPED = (
     "pip install",
     "python benchmarks/",
+    "graphcast-lite benchmark",  # takes minutes, and has its own tests
+    "pytest -m slow",
     "srun ",
     "--resolution 1.5",  # three years of ERA5
     "era5_msl.zarr",  # real files, which are not ours to distribute
@@ -77,6 +79,8 @@ def belongings(tmp_path_factory, parity):
     weather[["geopotential_at_surface"]].assign(sst=sea).to_netcdf(folder / "downloads/more.nc")
     shutil.copy(parity / "era5.npz", folder / "checkpoint.npz")
     shutil.copytree(parity / "stats", folder / "stats")
+    sites = "name,latitude,longitude\nOslo,59.91,10.75\nBergen,60.39,5.32\nTromsø,69.65,18.96\n"
+    (folder / "sites.csv").write_text(sites, "utf-8")
 
     standins.publish_all(served)
     with standins.stand_in(served), pytest.MonkeyPatch.context() as patch:
@@ -102,7 +106,7 @@ def brief_training(monkeypatch):
 def test_the_examples_run_in_order(
     page, belongings, brief_training, command, tmp_path, monkeypatch
 ):
-    from graphcast_lite.training.config_files import read_config
+    from graphcast_lite.training.config.parsing import read_config
 
     monkeypatch.chdir(shutil.copytree(belongings, tmp_path / "home"))
     names = {}

@@ -1,8 +1,7 @@
-"""Which grid nodes talk to which mesh nodes."""
+"""Which grid nodes are linked to which mesh nodes."""
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.spatial import KDTree
 
 from graphcast_lite.geometry.mesh import Mesh, mesh_edges
 from graphcast_lite.geometry.sphere import Points
@@ -15,6 +14,8 @@ def grid_to_mesh(
     grid: Points, mesh: Mesh, radius_fraction: float
 ) -> tuple[Int[np.ndarray, " edges"], Int[np.ndarray, " edges"]]:
     """An edge from each grid node to every mesh node within a fraction of the longest edge."""
+    from scipy.spatial import KDTree  # slow to import, and not needed for a graph in the cache
+
     senders, receivers = mesh_edges([mesh])
     longest = np.linalg.norm(mesh.vertices[senders] - mesh.vertices[receivers], axis=1).max()
     grid_tree = KDTree(grid.xyz, leafsize=32, balanced_tree=False, compact_nodes=False)
@@ -34,6 +35,8 @@ def mesh_to_grid(
 
 def containing_faces(grid: Points, mesh: Mesh) -> Int[np.ndarray, " nodes"]:
     """The face that each node lies in, seen from the sphere's centre."""
+    from scipy.spatial import KDTree
+
     triangles = mesh.vertices[mesh.faces]
     to_barycentric = np.linalg.inv(triangles)
     # A face's plane is `q . x = 1`, and a ray leaves a convex solid through the face with the
@@ -44,13 +47,13 @@ def containing_faces(grid: Points, mesh: Mesh) -> Int[np.ndarray, " nodes"]:
     rays = np.column_stack([*grid[:3], np.zeros_like(grid.x)])
     face = tree.query(rays, workers=-1)[1]
 
-    # On a border several faces qualify. The one furthest east (and a little north) wins.
+    # On a border several faces qualify. The one furthest east (and a little north) is chosen.
     near = np.flatnonzero(_margin(rays[:, :3], to_barycentric[face]) < 10 * BORDER)
-    rivals = tree.query(rays[near], k=FACES_AT_A_VERTEX)[1]
-    touches = _margin(rays[near, None, :3], to_barycentric[rivals]) > -BORDER
-    _, east, north = grid.take(near).local(*triangles[rivals].mean(axis=2).T)
-    winner = np.where(touches, (east + 0.1 * north).T, -np.inf).argmax(axis=1)
-    face[near] = rivals[np.arange(len(near)), winner]
+    candidates = tree.query(rays[near], k=FACES_AT_A_VERTEX)[1]
+    touches = _margin(rays[near, None, :3], to_barycentric[candidates]) > -BORDER
+    _, east, north = grid.take(near).local(*triangles[candidates].mean(axis=2).T)
+    chosen = np.where(touches, (east + 0.1 * north).T, -np.inf).argmax(axis=1)
+    face[near] = candidates[np.arange(len(near)), chosen]
     return face
 
 

@@ -5,9 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import trimesh
 from jaxtyping import Float, Int
-from scipy.spatial import KDTree
 
 FINEST_LEVEL = 8  # 655,362 nodes about 30 km apart; GraphCast stops at 6
 
@@ -21,6 +19,8 @@ class Mesh(NamedTuple):
 
 def icosahedron() -> Mesh:
     """M0, turned so that a face is centred on each pole, with a corner at longitude 0."""
+    import trimesh  # slow to import, and not needed for a graph that is in the cache
+
     solid = trimesh.creation.icosahedron()
     corners = solid.vertices[solid.faces[0]]
     z = trimesh.unitize(corners.mean(axis=0))
@@ -31,6 +31,9 @@ def icosahedron() -> Mesh:
 
 def refine(mesh: Mesh) -> Mesh:
     """Split each face into four. Old vertices keep their numbers and the new ones follow."""
+    import trimesh
+    from scipy.spatial import KDTree
+
     vertices, faces = trimesh.remesh.subdivide(mesh.vertices, mesh.faces)
     old = len(mesh.vertices)
     # In a k-d tree's order neighbours lie close in memory, so gathers hit the cache.

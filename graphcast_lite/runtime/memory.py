@@ -92,7 +92,7 @@ def _accelerator_schedules(job: Job, device: jax.Device) -> Iterator[Schedule]:
     if job.steps:
         yield replace(whole, chunk_rows=2**18, mesh_rows=2**17)
         yield (whole := replace(whole, chunk_rows=2**18, mesh_rows=2**17, recompute_layers=True))
-    yield replace(whole, chunk_rows=2**17, keep_link_terms=False)
+    yield replace(whole, chunk_rows=2**17, mesh_rows=2**17, keep_link_terms=False)
     yield (lean := replace(whole, chunk_rows=2**15, mesh_rows=2**15, keep_link_terms=False))
     if job.steps > 1:
         yield replace(lean, offload_steps=True)
@@ -168,7 +168,9 @@ def _gradient_rows(job: Job, rows: _Rows, schedule: Schedule) -> float:
 def _gradient_frames(job: Job, schedule: Schedule) -> float:
     """One sample's frames: its data and, through several steps, each step's start and gradient."""
     data = job.frames + job.steps
+    if job.members > 1:  # a loss of an ensemble gets all of its frames at once
+        data += 2 * job.members * job.steps
     if job.steps == 1:
         return data
     starts = 0 if schedule.offload_steps else job.frames * job.steps
-    return data + job.members * (starts + 3 * job.frames + 2)
+    return data + job.members * starts + 3 * job.frames + 2

@@ -1,5 +1,6 @@
 """The official sizes, with random weights."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import jax
@@ -10,7 +11,7 @@ import graphcast_lite as gl
 from graphcast_lite.benchmarking.sizes import SIZES, random_model, random_weather
 from graphcast_lite.byte_sizes import parse_size
 from graphcast_lite.model.formats.deepmind import export_weights
-from graphcast_lite.model.step import Stepper
+from graphcast_lite.model.step import Forcings, Stepper
 from graphcast_lite.network import Architecture
 from graphcast_lite.runtime.memory import choose_schedule
 
@@ -29,11 +30,12 @@ def test_the_full_step_lowers(full, platform, memory):
     weights = export_weights(full.params, full.architecture).values()
     assert (len(full.task.inputs) + 3, sum(w.size for w in weights)) == (474, 36_348_131)
     schedule = choose_schedule(full.stepper().job(NODES), GPU, memory)
-    stepper, world = full.stepper(schedule), full.static_inputs(schedule)
+    stepper, static_inputs = full.stepper(schedule), full.static_inputs(schedule)
     frame = jax.ShapeDtypeStruct((227, 721, 1440), np.float32)
-    embedded = jax.eval_shape(stepper.embed, full.params, world)
-    exported = jax.export.export(jax.jit(stepper.advance), platforms=[platform])(
-        full.params, world, embedded, [frame, frame], np.zeros((3, 5), np.float32)
+    embedded = jax.eval_shape(stepper.embed, full.params, static_inputs)
+    forcings = Forcings(np.zeros((3, 5), np.float32), {})
+    exported = jax.export.export(jax.jit(stepper.step), platforms=[platform])(
+        full.params, static_inputs, [frame, frame], forcings, None, embedded
     )
     assert exported.platforms == (platform,)
     assert exported.out_avals[0].shape == frame.shape
@@ -57,14 +59,20 @@ def stepper(parity_model):
 
 
 def test_less_memory_gives_a_leaner_schedule(stepper):
-    roomy, tight = (choose_schedule(stepper.job(NODES), GPU, size) for size in ("80GB", "6GB"))
+    roomy, tight = (choose_schedule(stepper.job(NODES), GPU, size) for size in ("80GB", "4.5GB"))
     assert (roomy.chunk_rows, roomy.keep_link_terms) == (None, True)
     assert (tight.chunk_rows is None, tight.keep_link_terms) == (False, False)
-    assert choose_schedule(stepper.job(NODES, steps=1), GPU, "21GB").recompute_layers
-    assert choose_schedule(stepper.job(NODES, steps=12), GPU, "70GB").recompute_steps
+    assert choose_schedule(stepper.job(NODES, steps=1), GPU, "17GB").recompute_layers
+    roomy, tight = (choose_schedule(stepper.job(NODES, 12), GPU, size) for size in ("80GB", "37GB"))
+    assert (roomy.recompute_steps, roomy.offload_steps, tight.offload_steps) == (True, False, True)
 
 
-@pytest.mark.parametrize(("gigabytes", "keeps"), [(12, False), (24, False), (64, True)])
+def test_an_ensemble_trains_on_one_card_at_full_size(stepper):
+    job = replace(stepper.job(NODES, steps=4), members=2)
+    assert choose_schedule(job, GPU, "60GB").recompute_steps  # the members then take turns
+
+
+@pytest.mark.parametrize(("gigabytes", "keeps"), [(12, False), (24, True)])
 def test_a_cpu_leaves_room_for_input_and_output(stepper, monkeypatch, gigabytes, keeps):
     monkeypatch.setattr("graphcast_lite.runtime.devices.main_memory", lambda: gigabytes * 2**30)
     assert choose_schedule(stepper.job(NODES), jax.devices("cpu")[0]).keep_link_terms == keeps
@@ -72,7 +80,7 @@ def test_a_cpu_leaves_room_for_input_and_output(stepper, monkeypatch, gigabytes,
 
 def test_what_cannot_fit_is_refused_with_the_size_needed(stepper):
     with pytest.raises(
-        gl.GraphCastError, match=r"needs 5\.\d GiB of GPU memory, and the limit is 4\.0"
+        gl.GraphCastError, match=r"needs 4\.\d GiB of GPU memory, and the limit is 4\.0"
     ):
         choose_schedule(stepper.job(NODES), GPU, "4GB")
 

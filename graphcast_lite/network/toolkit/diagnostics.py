@@ -1,13 +1,12 @@
 """What depth does to a graph network: how far its nodes see, and how alike they grow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 from jraph import GraphsTuple
-from scipy.sparse import csgraph, csr_matrix
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.geometry.mesh import mesh_edges, mesh_hierarchy
@@ -50,7 +49,7 @@ def hops(
     senders: Int[np.ndarray, " edges"], receivers: Int[np.ndarray, " edges"], nodes: int, to: int
 ) -> Float[np.ndarray, " nodes"]:
     """The fewest edges from each of the `nodes` to node `to`: infinite if no path leads there."""
-    return csgraph.dijkstra(_backwards(senders, receivers, nodes), unweighted=True, indices=to)
+    return _hops_to(senders, receivers, nodes)(to)
 
 
 def mesh_diameter(mesh_size: int, mesh_levels: Sequence[int] | None = None) -> float:
@@ -59,15 +58,18 @@ def mesh_diameter(mesh_size: int, mesh_levels: Sequence[int] | None = None) -> f
     meshes = mesh_hierarchy(mesh_size)
     vertices = meshes[-1].vertices
     edges = mesh_edges(meshes if levels is None else [meshes[k] for k in levels])
-    links = _backwards(*edges, len(vertices))
+    hops_to = _hops_to(*edges, len(vertices))
     # Nodes that lie alike among the icosahedron's corners are mirror images: try one of each.
     places = np.sort(vertices @ vertices[:12].T, axis=1).round(6)
     _, distinct = np.unique(places, axis=0, return_index=True)
-    return max(float(csgraph.dijkstra(links, unweighted=True, indices=i).max()) for i in distinct)
+    return max(float(hops_to(i).max()) for i in distinct)
 
 
-def _backwards(senders: np.ndarray, receivers: np.ndarray, nodes: int) -> csr_matrix:
-    return csr_matrix((np.ones(len(senders)), (receivers, senders)), (nodes, nodes))
+def _hops_to(senders: np.ndarray, receivers: np.ndarray, nodes: int) -> Callable[[int], np.ndarray]:
+    from scipy.sparse import csgraph, csr_matrix  # slow to import, and no forecast needs it
+
+    backwards = csr_matrix((np.ones(len(senders)), (receivers, senders)), (nodes, nodes))
+    return lambda node: csgraph.dijkstra(backwards, unweighted=True, indices=node)
 
 
 def _node_states(blocks: Sequence[Network], graph: GraphsTuple) -> list[Array]:
