@@ -26,7 +26,7 @@ from graphcast_lite.weather import (
     open_weather,
     regrid,
 )
-from graphcast_lite.weather.checks import list_times, refuse
+from graphcast_lite.weather.checks import list_times
 from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.lazy import in_units
 from graphcast_lite.weather.reading import Input, Inputs, as_list
@@ -37,7 +37,9 @@ Source = ForcingFunction | xr.DataArray
 ByName = Mapping[str, Source | pd.Series]
 ForcingInputs = Inputs | ByName | Iterable[Input | ByName]
 
-HEADLINE = "The model's forcings are incomplete"
+
+class IncompleteForcings(GraphCastError):
+    """A forcing is absent, or lacks some times or values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,7 @@ class ForcingSource:
             if len(absent := times[~_has(source, times)])
         ]
         remedy = "Give --forcing data for every time step from the first frame to the last lead."
-        refuse(HEADLINE, problems and [*problems, remedy])
+        _refuse(problems and [*problems, remedy])
 
     def read(self, times: np.ndarray) -> Forcings:
         """The forcings at `times`, in NumPy arrays."""
@@ -74,7 +76,7 @@ class ForcingSource:
             faulty = np.isinf(values) if name in self.nan_mask else ~np.isfinite(values)
             faulty = faulty.any((1, 2)) | np.isnan(values).all((1, 2))
             if faulty.any():
-                refuse(HEADLINE, [f"{name} is NaN or infinite at {list_times(times[faulty])}."])
+                _refuse([f"{name} is NaN or infinite at {list_times(times[faulty])}."])
         return Forcings(read_clock(times), given)
 
     def checksum(self, times: np.ndarray) -> int:
@@ -144,7 +146,7 @@ def open_forcings(
                 found |= {name: data[name] for name in wanted if name in data}
                 origins |= {name: data.attrs["source"] for name in wanted if name in data}
     absent = [name for name in task.given_forcings if name not in found]
-    refuse(HEADLINE, [f"There is no {name}. Give it with --forcing." for name in absent])
+    _refuse([f"There is no {name}. Give it with --forcing." for name in absent])
 
     for name, source in found.items():
         if isinstance(source, xr.DataArray):
@@ -153,6 +155,11 @@ def open_forcings(
     origin = ", ".join(f"{name} from {origins[name]}" for name in task.given_forcings)
     mask = xr.Dataset() if nan_mask is None else nan_mask
     return ForcingSource(dict(sorted(found.items())), grid, mask, origin, files + arrays)
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise IncompleteForcings("\n  - ".join(["The model's forcings are incomplete:", *problems]))
 
 
 def _by_name(item: object) -> bool:

@@ -31,7 +31,7 @@ from graphcast_lite.products import Request
 from graphcast_lite.products.request import Names, Numbers
 from graphcast_lite.products.sites import SitesLike
 from graphcast_lite.runtime.memory import choose_schedule
-from graphcast_lite.weather import Assume, find_starts, open_weather
+from graphcast_lite.weather import Assume, find_starts, open_catalogue
 from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.reading import Inputs, as_list
 from graphcast_lite.weather.times import DurationLike, TimeLike, format_time, parse_duration
@@ -202,17 +202,20 @@ class Model(ModelFile):
         Returns:
             The frames, and the forcings at their times and `steps` more.
         """
-        task, weather = self.task, open_weather(weather)
-        first, last = weather["time"].values[[0, -1]]
+        task, inputs = self.task, as_list(weather)
+        catalogue = open_catalogue(inputs)
+        if "time" not in catalogue.axes:
+            raise GraphCastError("The weather has no times.")
+        first, last = catalogue.axes["time"][[0, -1]]
         needs = replace(self.needs, frames=int((last - first) // task.step) + 1, start_hours=None)
         if needs.frames > task.frames:  # later frames are truth, so they need every target
             surface = set(task.target_variables) - set(task.upper_air_variables)
             needs = replace(needs, upper_air=task.upper_air_variables, surface=(*sorted(surface),))
-        loaded = find_starts(weather, needs, last).load(last)
+        loaded = find_starts(catalogue, needs, last).load(last)
         if "number" in loaded.dims:
             raise GraphCastError("The weather is an ensemble. Select one member of it.")
         times = last + task.step * np.arange(1 - needs.frames, steps + 1)
-        source = open_forcings(task, Grid.of(loaded), forcing, weather, self.nan_mask, self.card)
+        source = open_forcings(task, Grid.of(loaded), forcing, inputs, self.nan_mask, self.card)
         source.check(times)
         return pack(task, loaded, self.nan_mask), source.read(times)
 

@@ -181,7 +181,7 @@ class Rollout(Iterator[xr.Dataset]):
             levels = (len(task.levels),) if name in task.upper_air_variables else ()
             shape = (*outer, *levels, len(starts.latitude), len(starts.longitude))
             fields[name] = np.broadcast_to(np.float32("nan"), shape)
-        credits = {"Weights": card.license, "Data": starts.weather.attrs.get("license")}
+        credits = {"Weights": card.license, "Data": starts.catalogue.attrs.get("license")}
         attrs = {
             "model": card.name,
             "source": starts.source,

@@ -15,7 +15,7 @@ import xarray as xr
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.channels import pack, pack_static, scales
 from graphcast_lite.model.engine import Engine, Result, each_step
-from graphcast_lite.model.given_forcings import ForcingSource
+from graphcast_lite.model.given_forcings import ForcingSource, IncompleteForcings
 from graphcast_lite.model.members import Members
 from graphcast_lite.model.model_file import ModelFile
 from graphcast_lite.model.perturbations import perturbation
@@ -26,7 +26,7 @@ from graphcast_lite.progress import progress
 from graphcast_lite.runtime.cluster import share
 from graphcast_lite.runtime.devices import cores
 from graphcast_lite.runtime.memory import Job, choose_schedule
-from graphcast_lite.weather.starts import Starts
+from graphcast_lite.weather.starts import Starts, UnusableStart
 from graphcast_lite.weather.times import format_duration, format_time
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class Runs:
         for start in starts.times if self.forcing.sources else ():
             try:
                 self.forcing.check(self._times(start))
-            except GraphCastError as error:
+            except IncompleteForcings as error:
                 problems[start] = str(error)
         if len(problems) == len(starts.times):
             raise GraphCastError(problems[starts.times[0]])
@@ -165,7 +165,7 @@ class Runs:
                 if len(starts.times) > 1:
                     self._check_forcing_values(start)
                 self._loaded[start] = starts.load(start)
-            except GraphCastError as error:
+            except (UnusableStart, IncompleteForcings) as error:
                 if all(other == start or other in starts.skipped for other in starts.times):
                     raise
                 starts.skipped[start] = str(error)

@@ -244,6 +244,18 @@ def test_memory_does_not_grow_with_the_lead(parity, tmp_path, name):
 
 
 @pytest.mark.slow
+def test_memory_does_not_grow_with_the_members(parity, tmp_path):
+    code = (
+        "for members in (10, 500):\n"
+        "    rollout = model.rollout(weather, '1d', members=members, perturb=0.5)\n"
+        f"    rollout.write({str(tmp_path / 'f.nc')!r}, overwrite=True)\n"
+        "    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+    )
+    few, many = map(int, in_a_process(parity, code).split())
+    assert many - few < 100_000  # kB; the forecast has 207 MB
+
+
+@pytest.mark.slow
 def test_three_devices_and_a_second_process_give_the_same_bits(
     parity, parity_model, parity_weather, tmp_path
 ):
@@ -258,14 +270,15 @@ def test_three_devices_and_a_second_process_give_the_same_bits(
 
 
 @pytest.mark.slow
-def test_a_second_process_reuses_the_compiled_step(parity, tmp_path):
+def test_a_second_process_reuses_the_compiled_step_and_the_graph(parity, tmp_path):
     code = (
         "events = []\n"
         "jax.monitoring.register_event_listener(lambda event, **_: events.append(event))\n"
         "model.forecast(weather, '6h')\n"
-        "print(events.count('/jax/compilation_cache/cache_hits'))"
+        "print(events.count('/jax/compilation_cache/cache_hits'), 'trimesh' in sys.modules)"
     )
     first, second = (in_a_process(parity, code, GRAPHCAST_LITE_CACHE=str(tmp_path)) for _ in "12")
-    assert int(first) == 0
-    assert int(second) >= 2  # the embedding and the step
+    assert first.split() == ["0", "True"]
+    assert int(second.split()[0]) >= 2  # the embedding and the step
+    assert second.split()[1] == "False"  # the graph was not built again
     assert len(list(tmp_path.glob("compiled/*advance*cache"))) == 1

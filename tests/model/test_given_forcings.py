@@ -76,6 +76,7 @@ def test_the_command_takes_files_and_by_default_the_inputs(model, expected, comm
     assert command(*run, tmp_path / "co2.nc", "--forcing", tmp_path / "co2.nc")[0] == 1
 
 
+@pytest.mark.slow
 def test_the_pure_rollout_agrees_and_has_a_gradient_in_the_forcing(model, expected):
     frames, forcings = model.to_arrays(START, steps=4, forcing={"sst": SEA, "co2": CO2})
 

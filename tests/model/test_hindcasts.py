@@ -50,6 +50,17 @@ def test_no_usable_start_is_an_error(model, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_input_that_cannot_be_read_stops_a_range(model, monkeypatch):
+    def unreachable(*_):
+        raise gl.GraphCastError("The server does not answer.")
+
+    rollout = model.rollout(WEATHER, "6h", **ALL)
+    monkeypatch.setattr(rollout.starts, "load", unreachable)
+    with pytest.raises(gl.GraphCastError, match="server"):
+        rollout.collect()
+    assert not rollout.skipped
+
+
 def interrupted(patch, after):
     """Make the forecast stop when it comes to a run after the first `after`. Lists the runs."""
     launch, launched = runs.Runs._launch, []

@@ -1,5 +1,9 @@
 """Ensembles: from noise, from perturbed starts, and from an ensemble of analyses."""
 
+import os
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -46,6 +50,7 @@ def test_without_members_a_noisy_model_gives_member_0(noisy, five):
     assert "ensemble" not in single.attrs
 
 
+@pytest.mark.slow
 def test_the_pure_rollout_gives_a_member_from_its_key(noisy, five):
     frames, forcings = noisy.to_arrays(WEATHER.isel(time=[0, 1]), steps=3)
     arguments = noisy.params, noisy.static_inputs(), frames, forcings
@@ -103,3 +108,14 @@ def test_a_noisy_model_saves_and_is_not_exported(noisy, five, tmp_path):
     xr.testing.assert_equal(loaded.forecast(WEATHER, "18h", members=5, seed=3, **RANGE), five)
     with pytest.raises(gl.GraphCastError, match="noise of an ensemble"):
         noisy.export(tmp_path / "exported")
+
+
+@pytest.mark.slow
+def test_three_devices_give_the_same_members(noisy, five, tmp_path):
+    noisy.save(tmp_path / "model.safetensors")
+    WEATHER.to_netcdf(tmp_path / "weather.nc")
+    run = [sys.executable, "-m", "graphcast_lite", "forecast", "weather.nc", "--model=.", "-o"]
+    run += ["f.nc", "--lead=18h", "--members=5", "--seed=3", "--precision=float32"]
+    run += ["--start=2020-01-01T06", "--end=2020-01-01T12"]
+    subprocess.run(run, cwd=tmp_path, env={**os.environ, "JAX_NUM_CPU_DEVICES": "3"}, check=True)
+    xr.testing.assert_equal(xr.load_dataset(tmp_path / "f.nc"), five)

@@ -29,6 +29,7 @@ def test_a_gap_in_time_is_refused(parity_model, parity_weather):
         parity_model.to_arrays(parity_weather.isel(time=[0, 1, 3]))
 
 
+@pytest.mark.slow
 def test_the_rollout_is_the_forecast_and_maps_over_starts(parity_model, parity_weather, arrays):
     params, static_inputs, frames, forcings = arrays
     rollout = jax.jit(jax.vmap(parity_model.stepper().rollout, (None, None, 0, None)))
@@ -56,6 +57,7 @@ class Unconnected(GraphCast):
         self.gain = hk.get_parameter("gain", (), init=hk.initializers.Constant(1))
 
 
+@pytest.mark.slow
 def test_a_variant_forecasts_and_loads_only_with_its_class(tmp_path):
     plain, weather = tiny.model(), tiny.weather()
     variant = plain.with_network(Unconnected)
