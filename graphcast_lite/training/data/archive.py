@@ -54,7 +54,7 @@ class Archive:
         fields = weather[list(task.target_variables)]
         if task.levels:
             fields = fields.sel(level=list(task.levels))
-        fields = regrid(fields, *grid, allow_coarse=True)  # `choose_grid` has checked that
+        fields = regrid(fields, *grid)
         self.fields = fields.drop_vars(list(fields.coords))  # labels would slow every read
         given = enumerate(task.given_forcings, len(task.outputs))
         self.slices = task.slices | {name: slice(n, n + 1) for n, name in given}

@@ -11,8 +11,8 @@ from graphcast_lite.model.forcings import COMPUTED
 from graphcast_lite.model.model_file import statistics_dataset
 from graphcast_lite.training.data.archive import Archive
 from graphcast_lite.training.data.survey import Moments, Survey, moments
-from graphcast_lite.weather import check_values, regrid
-from graphcast_lite.weather.checks import implausible, refuse
+from graphcast_lite.weather import regrid
+from graphcast_lite.weather.checks import refuse
 from graphcast_lite.weather.grid import Grid
 
 log = logging.getLogger(__name__)
@@ -22,11 +22,9 @@ WAVE = (0.0, 0.5**0.5, 0.5**0.5)  # a sine or cosine
 
 
 def check_survey(archive: Archive, seen: Survey) -> None:
-    """Refuse values in the wrong units, and NaN that would leave little to train on."""
-    task, problems, varying = archive.task, [], []
+    """Refuse a variable that is all NaN, and say how many frames NaN makes unusable."""
+    problems, varying = [], []
     for name, channels in archive.slices.items():
-        levels = np.array(task.levels) if name in task.upper_air_variables else None
-        problems += implausible(name, seen.low[channels], seen.high[channels], levels)
         if not seen.values[0, channels].any():
             problems.append(f"{name} is all NaN. Leave it out with --set data.drop={name}")
         if (seen.most_missing[channels] > seen.nan_mask[channels].sum(axis=(1, 2))).any():
@@ -91,5 +89,4 @@ def static_fields(task: Task, weather: xr.Dataset, carried: xr.Dataset, grid: Gr
         else:
             problems.append(f"{name} is all NaN. Leave it out with --set data.drop={name}")
     refuse("The data cannot train this model", problems)
-    check_values(fields)
     return fields

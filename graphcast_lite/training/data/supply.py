@@ -19,24 +19,25 @@ from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.inventory import describe_times
 from graphcast_lite.weather.lazy import in_units
 from graphcast_lite.weather.reading import Inputs, as_list
+from graphcast_lite.weather.reading.catalogue import Catalogue
 from graphcast_lite.weather.variables import canonical_name
 
 
 @dataclass(frozen=True, eq=False)
 class Supply:
-    """`train`'s arguments of these names, with the gridded data and the series that they hold."""
+    """`train`'s arguments of these names, what the inputs hold, and their gridded part."""
 
     inputs: Inputs
     forcing: ForcingInputs | None
     assume: Assume
+    catalogue: Catalogue
     weather: xr.Dataset
-    series: tuple[str, ...]
 
     @classmethod
     def open(cls, inputs: Inputs, forcing: ForcingInputs | None, assume: Assume) -> "Supply":
         """Read the headers. Forecasts count only if `assume` says that they are analyses."""
         catalogue = open_catalogue(inputs, assume, analyses=True)
-        return cls(inputs, forcing, assume, catalogue.weather(), (*map(str, catalogue.series()),))
+        return cls(inputs, forcing, assume, catalogue, catalogue.weather())
 
     def within(self, period: Period, inherited: bool = False) -> "Supply":
         """The part that a run may read. `inherited` says that the period's end is a parent's."""
@@ -69,7 +70,7 @@ class Supply:
         items = [self.forcing] if isinstance(self.forcing, Mapping) else as_list(self.forcing)
         tables = [x for x in items if isinstance(x, Mapping) and not isinstance(x, xr.Dataset)]
         keys = {canonical_name(key) for table in tables for key in table}
-        return keys | (set(data.add) & set(self.series))
+        return keys | (set(data.add) & set(map(str, self.catalogue.series())))
 
     def archive(self, task: Task, grid: Grid, card: Card) -> Archive:
         """The task's targets and given forcings on `grid`, the forcings in the units of `card`."""

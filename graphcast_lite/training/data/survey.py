@@ -19,8 +19,6 @@ class Survey(NamedTuple):
 
     values: Moments  # of the training frames
     changes: Moments  # from one training frame to the next
-    low: Float[np.ndarray, " channels"]
-    high: Float[np.ndarray, " channels"]
     nan_mask: Bool[np.ndarray, "channels lat lon"]  # NaN in every frame
     most_missing: Int[np.ndarray, " channels"]  # points, in any one frame
     missing: Int[np.ndarray, " times"]  # points, in each frame
@@ -58,8 +56,6 @@ def survey(archive: Archive, training: np.ndarray, part: int = 0, parts: int = 1
             seen = Survey(
                 moments(frames[training[order[block]]]),
                 moments(changes),
-                np.fmin.reduce(frames, (0, 2, 3)),
-                np.fmax.reduce(frames, (0, 2, 3)),
                 absent.all(axis=0),
                 counts.max(axis=0),
                 missing,
@@ -72,16 +68,7 @@ def survey(archive: Archive, training: np.ndarray, part: int = 0, parts: int = 1
 
 def merge(first: Survey, second: Survey) -> Survey:
     """The survey of two sets of frames together."""
-    joins: tuple[Callable, ...] = (
-        _pool,
-        _pool,
-        np.fmin,
-        np.fmax,
-        np.logical_and,
-        np.maximum,
-        np.add,
-        np.add,
-    )
+    joins: tuple[Callable, ...] = (_pool, _pool, np.logical_and, np.maximum, np.add, np.add)
     return Survey(*(join(a, b) for join, a, b in zip(joins, first, second, strict=True)))
 
 
@@ -109,7 +96,6 @@ def _pool(first: Moments, second: Moments) -> Moments:
 
 
 def _nothing(channels: int, grid: tuple[int, int], times: int) -> Survey:
-    none, unknown = np.zeros((3, channels)), np.full(channels, np.nan)
-    nan_mask = np.ones((channels, *grid), bool)
+    none, nan_mask = np.zeros((3, channels)), np.ones((channels, *grid), bool)
     counts = np.zeros(channels, int), np.zeros(times, int)
-    return Survey(none, none, unknown, unknown, nan_mask, *counts, np.zeros(times, np.uint32))
+    return Survey(none, none, nan_mask, *counts, np.zeros(times, np.uint32))

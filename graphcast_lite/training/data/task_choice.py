@@ -20,6 +20,9 @@ from graphcast_lite.weather.checks import list_levels, refuse
 from graphcast_lite.weather.grid import TOLERANCE, Grid
 from graphcast_lite.weather.inventory import lacking
 from graphcast_lite.weather.needs import Needs
+from graphcast_lite.weather.reading.catalogue import Catalogue
+from graphcast_lite.weather.reading.naming import UNKNOWN_WINDOW
+from graphcast_lite.weather.reading.precipitation import STATE_THE_WINDOW, TOTAL
 from graphcast_lite.weather.times import HOUR, format_duration, parse_duration
 
 log = logging.getLogger(__name__)
@@ -91,7 +94,10 @@ def _offered(weather: xr.Dataset, step: np.timedelta64) -> Data:
     """All that the data hold, and the computed forcings whose cycles they sample."""
     fields = {str(name): v for name, v in weather.items() if set(GRID) <= set(v.dims)}
     changing = {name for name, v in fields.items() if "time" in v.dims} - set(COMPUTED)
-    if "total_precipitation_6hr" in changing:
+    if UNKNOWN_WINDOW in changing:
+        changing.remove(UNKNOWN_WINDOW)
+        log.info(advice(f"Leaving out tp, whose period is not stated. {STATE_THE_WINDOW}"))
+    if TOTAL in changing:
         changing.discard("total_precipitation")  # the hourly values that it was added up from
     times = weather.time.values
     sampled = {"day": bool(step % DAY), "year": times[-1] - times[0] >= 360 * DAY}
@@ -137,15 +143,16 @@ def _asked_grid(data: Data, own: Grid, parent: ModelFile | None) -> Grid:
     return inherited
 
 
-def check_data(task: Task, weather: xr.Dataset, carried: xr.Dataset) -> None:
+def check_data(task: Task, catalogue: Catalogue, carried: xr.Dataset) -> None:
     """One error for all that the task needs and neither the data nor `carried` has."""
+    weather = catalogue.weather()
     surface = tuple(sorted(set(task.target_variables) - set(task.upper_air_variables)))
     static = tuple(name for name in task.static_variables if name not in carried)
     needs = Needs(task.upper_air_variables, surface, static, task.levels, task.step, task.frames)
     # A level that only some variables have is NaN in the others.
     offered = weather.level.values.tolist() if "level" in weather.dims else []
     optional = frozenset(product(task.upper_air_variables, offered))
-    problems, usable = lacking(weather, replace(needs, absent=optional))
+    problems, usable = lacking(catalogue, replace(needs, absent=optional))
     if absent := sorted({*task.target_variables, *static} - set(map(str, weather))):
         problems.append(
             f"The data have {', '.join(map(str, weather))}. "

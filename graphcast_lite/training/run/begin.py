@@ -58,7 +58,7 @@ def begin_run(
     supply = supply.within(Period(data.start, data.end), bool(inherited_end))
     carried, inherited = (parent.static, parent.card) if parent else (xr.Dataset(), Card())
     task = choose_task(data, supply.weather, parent, supply.implied_forcings(data))
-    check_data(task, supply.weather, carried)
+    check_data(task, supply.catalogue, carried)
     supply = supply.in_units_of(inherited, task)
     weather = supply.weather
     grid = choose_grid(data, weather, parent)

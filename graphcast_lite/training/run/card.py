@@ -32,10 +32,11 @@ def make_card(split: Split, weather: xr.Dataset, parent: ModelFile | None) -> Ca
     periods.append(Period(*map(format_time, times[[0, -1]])))
     starts = times[split.training[min(split.training)][:, plan.task.frames - 1]]
     hours = np.unique((starts - starts.astype("datetime64[D]")) / HOUR)
+    credits = f"{inherited.license}; {weather.attrs.get('license', '')}".split("; ")
     return Card(
         name=plan.name,
         description=f"Fine-tuned from {inherited.name}" if parent else "",
-        license=inherited.license,
+        license="; ".join(dict.fromkeys(filter(None, credits))),
         training_period=", ".join([UNKNOWN] * (UNKNOWN in earlier) + _joined(periods)),
         data_end=None if plan.period.end == NO_END else plan.period.end,
         start_hours=None if (hours % 1).any() else tuple(map(int, hours)),

@@ -61,7 +61,7 @@ def resume_run(
     network = parent.network if parent else GraphCast
     model = load_model(folder.path / INITIAL, None, config.precision or "float32", network)
     supply, grid = supply.within(Period(config.data.start, config.data.end)), Grid.of(model.static)
-    check_data(model.task, supply.weather, model.static)
+    check_data(model.task, supply.catalogue, model.static)
     supply = supply.in_units_of(model.card, model.task)
     archive = supply.archive(model.task, grid, model.card)
     plan = _with_python_losses(make_plan(config, model.task, grid, archive.times, model), given)
