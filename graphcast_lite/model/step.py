@@ -147,12 +147,6 @@ class Stepper:
         sizes = sum(map(prod, shapes.values())), len(task.inputs), len(task.outputs)
         return Job(self.architecture, self.precision, *sizes, task.frames, nodes, steps, batch)
 
-    def unroll(self, params, world, frames, clock, observe, extras=None):  # noqa: ANN
-        def seen(frame, n):  # noqa: ANN
-            return observe(frame, jax.tree.map(lambda x: x[n], extras))
-
-        return self.rollout(params, world, frames, Forcings(clock, {}), None, seen)
-
     def _inputs(
         self, static_inputs: StaticInputs, frames: Sequence[Frame], forcings: Forcings
     ) -> GridInputs:
