@@ -35,7 +35,7 @@ from graphcast_lite.weather.times import (
 log = logging.getLogger(__name__)
 
 _HEADLINE = "The input cannot start this model"
-_MAX_IMPLAUSIBLE = 3  # first starts of a range: more are a fault of the whole input
+_MAX_FAULTY = 64  # if the first starts of a range all have bad values, the whole input has
 _MAX_STARTS = 1_000_000
 
 
@@ -178,15 +178,15 @@ class Starts:
 
     def _skip_to_good_values(self) -> list[str]:
         first: list[str] = []
-        implausible = 0
+        faulty = 0
         for i, start in enumerate(self.times):
             problems, empty = self._examine(start)
             if not problems:
                 self.times = self.times[i:]
                 return []
             self.skipped[start], first = " ".join(problems), first or problems
-            implausible += not empty
-            if implausible > _MAX_IMPLAUSIBLE:
+            faulty += not empty
+            if faulty == _MAX_FAULTY:
                 return problems
         return first
 

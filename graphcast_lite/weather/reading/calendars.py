@@ -140,5 +140,7 @@ def _by_label(values: np.ndarray) -> np.ndarray:
         raise Unreadable("its calendar has 360 days, which are not the days of a real year.")
     if calendar == "julian":  # real days, under other labels
         return cftime.date2num([date.change_calendar("standard") for date in values], _EPOCH) * 1.0
-    texts = [str(date) for date in values]
+    texts = [str(date).strip() for date in values]
+    if any(re.fullmatch(r"\d{4}\.\d+", text) for text in texts):  # pandas takes 2020.5 for May
+        raise Unreadable("its times are decimal years. Write them like 2020-07-01.")
     return pd.to_datetime(texts, format="ISO8601", utc=True).tz_localize(None).values

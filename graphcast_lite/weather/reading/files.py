@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -176,9 +177,10 @@ def file_pieces(path: Path, origin: str, in_archive: bool = False) -> list[Piece
 def _table_pieces(path: Path, origin: str) -> list[Piece]:
     """Time series, from a column `time` and a column of numbers for each."""
     try:
-        table = pd.read_csv(path, skipinitialspace=True, index_col="time", dtype={"time": str})
-        table = table.astype(float)
-    except ValueError as error:
+        with warnings.catch_warnings(action="error"):  # about rows longer than the header
+            table = pd.read_csv(path, skipinitialspace=True, index_col=False, dtype={"time": str})
+        table = table.set_index("time").astype(float)
+    except (KeyError, ValueError, pd.errors.ParserWarning) as error:
         raise Unreadable(
             "it is not NetCDF, GRIB or Zarr, and a table needs commas, a column `time` and "
             f"otherwise only numbers ({error})."

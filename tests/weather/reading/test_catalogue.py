@@ -61,3 +61,18 @@ def test_a_series_without_a_grid(tmp_path):
         xr.testing.assert_equal(catalogue.weather(), open_weather(weather("msl")))
     with pytest.raises(GraphCastError, match="no fields on latitude and longitude"):
         open_weather(co2)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("time,co2\n2020.5,415", "decimal years"),
+        ("time,co2\n01/02/2020,415", "not dates"),
+        ("time;co2\n2020-01-01;415,5", "needs commas"),
+        ("time,co2\n2020-01-01,415,5", "needs commas"),
+    ],
+)
+def test_a_doubtful_table_is_refused(text, cause, tmp_path):
+    (tmp_path / "co2.csv").write_text(text)
+    with pytest.raises(GraphCastError, match=cause):
+        open_catalogue(tmp_path / "co2.csv")
