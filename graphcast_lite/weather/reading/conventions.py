@@ -1,6 +1,5 @@
 """From the variables of a NetCDF file, a Zarr store or a Dataset to pieces."""
 
-import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -55,20 +54,15 @@ def pieces_of(variables: Mapping[Any, Stored], attrs: Attributes, origin: str) -
         raise Unreadable("it holds values for sites or days, which are not a forecast's fields.")
     file = _File(variables, attrs, origin)
     pieces, reasons = [], {}
-    for name in file.fields:
+    for name in (*file.fields, *file.series):
         try:
             pieces += list(file.pieces(name))
         except Unreadable as error:
             reasons[name] = str(error)
-    if file.fields and not pieces:
-        raise Unreadable(next(iter(reasons.values())))
-    for name in file.series:
-        with contextlib.suppress(Unreadable):  # most are notes about the fields
-            pieces += list(file.pieces(name))
-    if not pieces:
-        raise Unreadable(NO_FIELDS)
-    for name, reason in reasons.items():
-        say_once(f"Leaving out {name}: {reason}")
+    if not pieces or (file.fields and reasons.keys() >= {*file.fields}):
+        raise Unreadable(next(iter(reasons.values()), NO_FIELDS))
+    for name in reasons.keys() - file.series:  # most series beside fields are notes about those
+        say_once(f"Leaving out {name}: {reasons[name]}")
     if steps := file.source_steps():
         file.about[SOURCE_STEPS] = steps
     return pieces
