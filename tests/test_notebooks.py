@@ -23,10 +23,15 @@ def publish(folder):
 
 
 @every_notebook
-def test_a_notebook_is_stored_without_outputs(path):
+def test_a_notebook_is_stored_with_small_figures(path):
+    """By `notebooks/render.py`. The one on the official weights needs the network, and has none."""
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
-    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    figures = [output for output in outputs if "image/png" in output.get("data", {})]
+    assert bool(figures) == ("official" not in path.stem)
+    assert path.stat().st_size < 500_000
+    assert not [output for output in outputs if output.output_type == "error"]
 
 
 @pytest.mark.slow
