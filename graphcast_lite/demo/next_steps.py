@@ -6,7 +6,7 @@ from pathlib import Path
 NEXT_STEPS = {
     "See what the demo's model and weather hold": ["inspect demo"],
     "Make an ensemble, score it, and draw it for London": [
-        "forecast demo --model demo --start 2004-01-20T00 --members 8 -o {}/ensemble.nc",
+        "forecast demo --model demo-ensemble --start 2004-01-20T00 --members 8 -o {}/ensemble.nc",
         "evaluate {}/ensemble.nc demo --climatology {}/climatology.nc",
         "plot {}/ensemble.nc --point 51.5,0 --truth demo -o {}/london.png",
     ],

@@ -37,7 +37,19 @@ def build_graph(
     mesh2grid_scale: float | None = None,
     mesh_levels: Sequence[int] | None = None,
 ) -> Graph:
-    """Link a global grid to M`mesh_size`, which gets the edges of `mesh_levels` (all of them)."""
+    """Link a global grid to a multi-mesh.
+
+    Args:
+        latitude: Of the grid's rows, in degrees.
+        longitude: Of its columns.
+        mesh_size: The finest level of the mesh.
+        radius_fraction: The reach of the grid-to-mesh edges, in longest edges of that level.
+        mesh2grid_scale: Divides the mesh-to-grid edges' features. By default, the longest edge.
+        mesh_levels: The levels whose edges the mesh has. By default, all.
+
+    Returns:
+        The features of the nodes, and the three sets of edges.
+    """
     meshes = mesh_hierarchy(mesh_size)
     finest = meshes[-1]
     grid, mesh = Points.of_grid(latitude, longitude), Points.of_vertices(finest.vertices)

@@ -130,7 +130,7 @@ def lay_out_plainly(graph: Graph) -> Layout:
 
 
 def edge_list(senders: Int[np.ndarray, " edges"], receivers: Int[np.ndarray, " edges"]) -> Links:
-    """Any graph at all: one chunk, in which each edge is a group of its own."""
+    """The links of any graph, from its edges' ends: one chunk, with a group for each edge."""
     return Links(Segments(senders[None]), Segments(receivers), np.ones((1, 1, len(senders)), bool))
 
 

@@ -1,6 +1,6 @@
 """Graph networks, and GraphCast built from them. Arrays in, arrays out.
 
-Read `block` first, then `aggregation`, then `graphcast`.
+Read `reference` first, then `block` and `graphcast`.
 """
 
 from graphcast_lite.network.aggregation import Aggregation, Attention, Max, Mean, Min, Sum

@@ -25,7 +25,15 @@ def mlp_block(
 ) -> Block:
     """GraphCast's block: residual MLPs, for a graph whose features all have the width `latent`.
 
-    With `global_node` or `registers` the graph has globals too, which the block reads and updates.
+    Args:
+        latent: That width.
+        aggregation: sum, mean, max, min or attention.
+        heads: Of the attention, and of the registers'.
+        global_node: The graph has a global vector, which the block reads and updates.
+        registers: It has several, which the block reads and updates by attention.
+        hidden_layers: Of each MLP.
+        schedule: How the work is done.
+        name: The beginning of the names of its weights.
     """
     if aggregation not in (*WEIGHTLESS, "attention"):
         raise GraphCastError(
@@ -57,7 +65,7 @@ def mlp_block(
 
 
 def attention(width: int, heads: int, name: str = "attention") -> Attention:
-    """Attention with learned linear queries and keys.
+    """Attention on features of `width`, with `heads` learned linear queries and keys under `name`.
 
     The values are the messages themselves, which have been learned already.
     """

@@ -32,7 +32,7 @@ def eddies(field):
 
 def test_the_files_are_small():
     files = [*BUNDLE.glob("*.nc"), *BUNDLE.glob("*.safetensors")]
-    assert len(files) == 3
+    assert len(files) == 4
     assert sum(file.stat().st_size for file in files) <= 8e6
 
 

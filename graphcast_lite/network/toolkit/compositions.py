@@ -12,20 +12,20 @@ Network = Callable[[GraphsTuple], GraphsTuple]
 
 
 def stack(blocks: Iterable[Network]) -> Network:
-    """One block after another, each with its own weights."""
+    """A network that applies the `blocks` in turn, each with its own weights."""
     blocks = list(blocks)
     return lambda graph: reduce(lambda graph, block: block(graph), blocks, graph)
 
 
 def repeat(core: Network, times: int) -> Network:
-    """The same block again and again: more hops for no more weights."""
+    """A network that applies `core` that many `times`: more hops for no more weights."""
     return stack([core] * times)
 
 
 def encode_process_decode(
     encode: Network, core: Network, decode: Network, steps: int = 1
 ) -> Network:
-    """Into a latent graph, `steps` times through the core, and out again."""
+    """A network that applies `encode`, then `core` for `steps` times, then `decode`."""
     return stack([encode, repeat(core, steps), decode])
 
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 from jraph import GraphsTuple
+from numpy.typing import ArrayLike
 
 from graphcast_lite.geometry.layout import Links, Segments, edge_list
 from graphcast_lite.network.toolkit.globals import Batch
@@ -13,21 +14,32 @@ from graphcast_lite.network.toolkit.graph_checks import check_graph
 
 
 def make_graph(
-    nodes: Any, senders: Any, receivers: Any, edges: Any = None, globals: Any = None
+    nodes: ArrayLike,
+    senders: ArrayLike,
+    receivers: ArrayLike,
+    edges: ArrayLike | None = None,
+    globals: ArrayLike | None = None,
 ) -> GraphsTuple:
-    """One graph, from arrays or lists. `globals` is one vector, or one per register."""
-    nodes, edges, globals = (
-        x if x is None else jnp.asarray(x, _float_type(x)) for x in (nodes, edges, globals)
-    )
-    senders, receivers = (jnp.asarray(x, None if len(x) else int) for x in (senders, receivers))
+    """One graph, from arrays or lists.
+
+    Args:
+        nodes: A row of features for each node.
+        senders: The number of the node at which each edge starts.
+        receivers: The number of the node at which it ends.
+        edges: A row of features for each edge.
+        globals: One vector, or one for each register.
+
+    Returns:
+        The graph, checked, as a batch of one.
+    """
     graph = GraphsTuple(
-        nodes=nodes,
-        edges=edges,
-        senders=senders,
-        receivers=receivers,
-        globals=None if globals is None else jnp.atleast_1d(globals)[None],
-        n_node=jnp.array(nodes.shape[:1]),
-        n_edge=jnp.array(senders.shape[:1]),
+        nodes=_floats(nodes),
+        edges=None if edges is None else _floats(edges),
+        senders=_indices(senders),
+        receivers=_indices(receivers),
+        globals=None if globals is None else jnp.atleast_1d(_floats(globals))[None],
+        n_node=jnp.array(_floats(nodes).shape[:1]),
+        n_edge=jnp.array(_indices(senders).shape[:1]),
     )
     check_graph(graph)
     return graph
@@ -44,12 +56,21 @@ def unpack(graph: GraphsTuple) -> tuple[Links, Array | None, Array, Array | None
     return edge_list(graph.senders, graph.receivers), graph.edges, graph.nodes, globals_, batch
 
 
-def repack(graph: GraphsTuple, edges: Any, nodes: Array, globals_: Any) -> GraphsTuple:
-    if graph.globals is not None:
+def repack(
+    graph: GraphsTuple, edges: Array | None, nodes: Array, globals_: Array | None
+) -> GraphsTuple:
+    """The graph with these features, in the form that `unpack` gave them."""
+    if graph.globals is not None and globals_ is not None:
         globals_ = globals_.reshape(*graph.globals.shape[:-1], globals_.shape[-1])
     return graph._replace(edges=edges, nodes=nodes, globals=globals_)
 
 
-def _float_type(x: Any) -> Any:
+def _floats(x: ArrayLike) -> Array:
     """Keep a precision that was chosen. Python's numbers and integer arrays become float32."""
-    return None if jnp.issubdtype(getattr(x, "dtype", int), jnp.floating) else jnp.float32
+    chosen = jnp.issubdtype(getattr(x, "dtype", int), jnp.floating)
+    return jnp.asarray(x, None if chosen else jnp.float32)
+
+
+def _indices(x: ArrayLike) -> Array:
+    indices = jnp.asarray(x)
+    return indices if indices.size else indices.astype(int)
