@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from importlib import import_module
-from importlib.util import find_spec
 from inspect import signature
 from typing import Annotated, NoReturn
 
@@ -35,8 +34,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for name in COMMANDS:
-    if name == "benchmark" and not find_spec(f"graphcast_lite.cli.commands.{name}"):
-        continue
     app.command(name)(_function(name))
 
 

@@ -46,11 +46,18 @@ FINEST = 0.05  # degrees
 RECIPE, DONE = "prepare_recipe", "prepare_times_done"  # attributes of an unfinished store
 
 
+class _Task(Protocol):
+    @property
+    def given_forcings(self) -> tuple[str, ...]: ...
+
+
 class HasNeeds(Protocol):
     """A model, which this package cannot import."""
 
     @property
     def needs(self) -> Needs: ...
+    @property
+    def task(self) -> _Task: ...
 
 
 def prepare(
@@ -98,13 +105,19 @@ def prepare(
     spacing = None if every is None else parse_duration(every)
     needs = _needs(model, selection, resolution, spacing)
 
-    weather = open_catalogue(
-        inputs, assume, needs=needs, start=first, end=last, every=spacing
-    ).weather()
+    catalogue = open_catalogue(inputs, assume, needs=needs, start=first, end=last, every=spacing)
+    weather = catalogue.weather()
+    if not weather:
+        raise GraphCastError(f"There are no fields on a grid in {catalogue.source} to prepare.")
+    if series := ", ".join(map(str, catalogue.series())):
+        log.info(f"Not copied, for lack of a grid: {series}. Give that input beside the store.")
     if fetched := any(isinstance(i, str) and i in SOURCES and not Path(i).exists() for i in inputs):
         last = first if last is None else last  # A download does not run on to the present.
     if model or fetched:
-        spacing, selection = spacing or needs.time_step, _as_needed(selection, needs, weather)
+        spacing = spacing or needs.time_step
+        selection = _as_needed(
+            selection, needs, weather, model.task.given_forcings if model else ()
+        )
     data = replace(selection, region=None).apply(weather)
     if "time" in data.dims:
         data = data.sel(time=_times(data.time.values, first, last, spacing, needs))
@@ -159,10 +172,12 @@ def _needs(
     return needs
 
 
-def _as_needed(selection: Selection, needs: Needs, weather: xr.Dataset) -> Selection:
+def _as_needed(
+    selection: Selection, needs: Needs, weather: xr.Dataset, forcings: tuple[str, ...]
+) -> Selection:
     names = [*needs.upper_air, *needs.surface, *needs.static]
-    # Not every model reads these, but training and scoring do.
-    names += [name for name in (RAIN, *STATIC) if name in weather]
+    # A forcing may come from elsewhere. Training and scoring use the others, if no model does.
+    names += [name for name in (*forcings, RAIN, *STATIC) if name in weather]
     levels = needs.levels if needs.levels and "level" in weather.dims else None
     return Selection(selection.variables or tuple(names), levels, selection.region)
 

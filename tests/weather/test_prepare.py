@@ -13,12 +13,17 @@ from graphcast_lite.weather import prepare as module
 from graphcast_lite.weather.prepare import prepare
 from graphcast_lite.weather.sources.feeds import USUAL
 from tests import standins
+from tests.weather.made_forecasts import made_forecast
 from tests.weather.made_weather import times, uniform
 
 
 @pytest.fixture(scope="module")
 def weather():
     return standins.parity_weather().sortby("latitude")
+
+
+def model_with(needs, forcings=()):
+    return SimpleNamespace(needs=needs, task=SimpleNamespace(given_forcings=forcings))
 
 
 @pytest.fixture
@@ -84,7 +89,7 @@ def test_a_model_starts_the_same_from_a_source_and_from_its_prepared_copy(
     few = standins.parity_weather().isel(time=[0, 1, 2]).sel(level=[300, 500, 850])
     getattr(standins, f"publish_{source}")(tmp_path, few)
     with standins.stand_in(tmp_path):
-        prepare(source, out, model=SimpleNamespace(needs=needs), start=start, end=start)
+        prepare(source, out, model=model_with(needs), start=start, end=start)
         direct = find_starts(source, needs, start).load(start)
     assert xr.open_zarr(out).sizes == {"time": 2, "level": 2, "latitude": 9, "longitude": 18}
     xr.testing.assert_equal(find_starts(out, needs).load(start), direct)
@@ -175,3 +180,20 @@ def test_a_second_run_leaves_the_first_alone(weather, out, monkeypatch):
 
     monkeypatch.setattr("tqdm.tqdm.update", second_run)
     xr.testing.assert_equal(xr.open_zarr(prepare(weather, out)).temperature, weather.temperature)
+
+
+def test_a_models_forcings_and_the_credit_come_along(weather, out):
+    model = model_with(replace(USUAL, upper_air=(), surface=("2m_temperature",)), ("ice", "co2"))
+    data = weather.assign(ice=weather["2m_temperature"] * 0).assign_attrs(license="CC BY 4.0")
+    saved = open_weather(prepare(data, out, model=model))
+    assert "ice" in saved
+    assert "temperature" not in saved
+    assert saved.license == "CC BY 4.0"
+
+
+def test_a_prepared_forecast_is_no_analysis_unless_that_is_assumed(out):
+    forecast = made_forecast(1, 2, upper_air={})
+    with pytest.raises(GraphCastError, match="only forecasts"):
+        open_weather(prepare(forecast, out), analyses=True)
+    prepare(forecast, out, assume="kind=analysis", overwrite=True)
+    assert open_weather(out, analyses=True).sizes["time"] == 2
