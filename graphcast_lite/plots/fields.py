@@ -25,7 +25,6 @@ from graphcast_lite.weather.times import (
     parse_time,
 )
 
-PIXELS = 2000
 FAMILIAR = (
     "mean_sea_level_pressure",
     "2m_temperature",
@@ -90,9 +89,9 @@ def _familiar(data: xr.Dataset, on_levels: bool) -> list[str]:
     return sorted(names, key=lambda name: (*FAMILIAR, name).index(name))
 
 
-def thinned(field: xr.DataArray) -> xr.DataArray:
-    """With no more rows and columns than a picture has pixels."""
-    return field.isel({axis: slice(None, None, -(-field.sizes[axis] // PIXELS)) for axis in AXES})
+def thinned(field: xr.DataArray, pixels: int = 2000) -> xr.DataArray:
+    """With no more rows and columns than a picture has `pixels`."""
+    return field.isel({axis: slice(None, None, -(-field.sizes[axis] // pixels)) for axis in AXES})
 
 
 def loaded(field: xr.DataArray) -> xr.DataArray:

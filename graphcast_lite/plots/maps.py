@@ -128,7 +128,7 @@ def comparison_map(forecast: xr.DataArray, truth: xr.DataArray) -> Figure:
         A figure of three maps.
     """
     style, forecast = style_of(forecast), one_member(forecast, None)
-    pair = [layers.centred(shown(field)) for field in (forecast, truth)]
+    pair = [layers.centred(shown(thinned(field, 720))) for field in (forecast, truth)]
     error = pair[0].copy(data=pair[0].values - pair[1].values)
     error = (error + 180) % 360 - 180 if style.circular else error
     steps = style.steps(pair[1].values)

@@ -93,7 +93,7 @@ def evaluate(
     if model is not None and truth is None:
         forecast, truth = None, forecast  # type: ignore[assignment]
     truth = None if truth is None else as_list(truth)
-    inputs = [forecast, truth, climatology, table, *baselines.values()]
+    inputs = [forecast, truth, climatology, table, rollout.get("forcing"), *baselines.values()]
     for path, suffixes in ((output, (".csv",)), (report, (".html", ".htm"))):
         if path is not None and Path(path).suffix.lower() not in suffixes:
             raise GraphCastError(f"Cannot write {path}. Give it the suffix {suffixes[0]}.")
@@ -185,12 +185,13 @@ def _source(
         raise GraphCastError("Give a forecast and the truth, or else the truth and --model.")
     if model is None:
         if options:
-            raise GraphCastError(f"--{next(iter(options)).replace('_', '-')} goes with --model.")
+            raise GraphCastError(f"Without --model there is no --{min(options).replace('_', '-')}.")
         return forecast  # type: ignore[return-value]
     if truth is None or options.get("start") is None:
         raise GraphCastError("--model starts from the truth. Give that, and --start and --end.")
 
     from graphcast_lite.model import Model, load_model
+    from graphcast_lite.runtime.devices import describe_devices
 
     if not isinstance(model, Model):
         loading = {key: options.pop(key) for key in ("stats", "precision") if key in options}
@@ -198,4 +199,6 @@ def _source(
     stored, selection = model.task.target_variables, request.selection
     names = stored_names(stored, wanted_names(stored, selection.variables, request.thresholds))
     options = {"lead": "5d", **options}
-    return model.rollout(truth, variables=names, levels=selection.levels, assume=assume, **options)
+    run = model.rollout(truth, variables=names, levels=selection.levels, assume=assume, **options)
+    log.info("%r, on %s.", run, describe_devices())
+    return run

@@ -72,4 +72,7 @@ def test_the_command(command, parity, tmp_path):
     assert set(pd.read_csv(tmp_path / "scores.csv").starts) == {2}
     assert "Maps of forecast" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "--start and --end" in command("evaluate", parity / "input.nc", *model)[1]
-    assert "--lead goes with --model" in command("evaluate", "a.nc", "b.nc", "--lead", "1d")[1]
+    assert (
+        "Without --model there is no --lead"
+        in command("evaluate", "a.nc", "b.nc", "--lead", "1d")[1]
+    )
