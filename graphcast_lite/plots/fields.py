@@ -1,19 +1,24 @@
 """Finding the fields to draw, in a forecast or in plain weather, and the words for them."""
 
+from contextlib import suppress
+from pathlib import Path
+
+import netCDF4
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots.styles import style_of
+from graphcast_lite.products.daily import DAY
 from graphcast_lite.products.derived import derivable, resolve, with_derived
 from graphcast_lite.products.directions import to_degrees, to_vectors
 from graphcast_lite.products.ensemble import is_perturbed
 from graphcast_lite.products.request import Names, Numbers
-from graphcast_lite.weather import Assume, NotAForecast, open_forecast, open_weather
+from graphcast_lite.weather import Assume, open_catalogue
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES
-from graphcast_lite.weather.reading import SIMULATED, Inputs, as_list
+from graphcast_lite.weather.reading import SIMULATED, Input, Inputs, as_list
 from graphcast_lite.weather.reading.climatology import CYCLES
 from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.times import (
@@ -36,12 +41,26 @@ FAMILIAR = (
 
 
 def open_any(data: Inputs, assume: Assume = None) -> xr.Dataset:
-    """A forecast if it is one, and otherwise weather."""
-    first, *others = as_list(data) or [[]]
-    try:
-        return open_weather(data, assume) if others else open_forecast(first, assume)
-    except NotAForecast:
-        return open_weather(first, assume)
+    """A forecast if it is one, and otherwise weather. Several inputs are always weather."""
+    items = as_list(data)
+    if len(items) == 1 and (daily := _daily_values(items[0])) is not None:
+        return daily
+    catalogue = open_catalogue(items, assume, results=len(items) == 1)
+    return catalogue.forecast() if len(items) == 1 and catalogue.has_leads else catalogue.weather()
+
+
+def _daily_values(data: Input) -> xr.Dataset | None:
+    """What `--daily` gave, which is neither weather nor a forecast by lead. None for all else."""
+    if isinstance(data, str | Path) and Path(data).suffix == ".nc" and Path(data).is_file():
+        with suppress(OSError), netCDF4.Dataset(data) as file:  # The reader explains any damage.
+            data = xr.open_dataset(data) if {"timezone", "sampling"} <= {*file.ncattrs()} else data
+    return (
+        data
+        if isinstance(data, xr.Dataset)
+        and {DAY, *AXES} <= set(data.dims)
+        and "sampling" in data.attrs
+        else None
+    )
 
 
 def choose(

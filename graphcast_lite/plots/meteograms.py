@@ -23,7 +23,7 @@ from graphcast_lite.plots.styles import style_of, title_of
 from graphcast_lite.plots.summaries import fields_to_draw
 from graphcast_lite.products.derived import DERIVED, derivable
 from graphcast_lite.products.request import Names, Numbers, Request
-from graphcast_lite.weather import Assume, open_catalogue
+from graphcast_lite.weather import Assume, open_weather
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES
 from graphcast_lite.weather.lazy import in_units
@@ -66,7 +66,7 @@ def meteogram(
     data = _nearest(open_any(data, assume), *_parse(point))
     fields = fields_to_draw(data, request, start, lead, default=4, every=True)
     fields = [loaded(over_time(field, start, lead).squeeze(AXES)) for field in fields]
-    weather = None if truth is None else open_catalogue(truth, assume, analyses=True).weather()
+    weather = None if truth is None else open_weather(truth, assume, analyses=True)
     figure = Picture(8, 1.1 + 1.7 * len(fields))
     figure.set_layout_engine("constrained", rect=(0, 0.025, 1, 0.975))  # room for the credit
     column = figure.subplots(len(fields), sharex=True, squeeze=False)[:, 0]
@@ -138,9 +138,8 @@ def _observed(truth: xr.Dataset, field: xr.DataArray) -> xr.DataArray | None:
     truth = _nearest(truth, float(field.latitude), float(field.longitude))
     summed = name in DERIVED and DERIVED[name].cumulative
     observed = choose(truth, DERIVED[name].inputs if summed else name, level)[0].squeeze(AXES)
-    predicted = "source_step" in observed.coords and observed.source_step.values.all()
-    if predicted or "number" in observed.dims or "time" not in observed.dims:
-        raise GraphCastError("--truth must be weather along time, not a forecast or an ensemble.")
+    if "number" in observed.dims or "time" not in observed.dims:
+        raise GraphCastError("--truth must be weather along time, and no ensemble.")
     observed = observed.sel(time=slice(field.time.values.min(), valid_times(field)[-1]))
     if not observed.size:
         raise GraphCastError("The truth has none of the times drawn. Give truth for those times.")

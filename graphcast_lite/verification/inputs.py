@@ -109,7 +109,7 @@ def open_truth(truth: Inputs, forecast: xr.Dataset, assume: Assume = None) -> xr
     name, *others = as_list(truth) or [None]
     if not others and isinstance(name, str) and name in ("ifs", "gfs") and not Path(name).exists():
         return _analyses(name, forecast, assume)
-    weather = open_catalogue(truth, assume, analyses=True).weather()
+    weather = open_weather(truth, assume, analyses=True)
     if weather.sizes.get("number", 1) > 1:
         raise GraphCastError("The truth is an ensemble. Give one member, or the ensemble's mean.")
     return weather.isel(number=0, drop=True, missing_dims="ignore")

@@ -59,7 +59,7 @@ def match(
         data = at_sites(data, opened.stations, notes)
     data = {role: with_names(other, names, role) for role, other in data.items()}
     given = data.pop("climatology", None)
-    data = shared_levels(shared_variables(data, names, map(str, opened.truth), notes), notes)
+    data = shared_levels(shared_variables(data, names, opened.truth, notes), notes)
     truth, forecast = data.pop("truth"), data["forecast"]
     if given is not None:
         given = on_levels_of(forecast, usable_climatology(given, forecast, notes))

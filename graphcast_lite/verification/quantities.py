@@ -20,7 +20,10 @@ from graphcast_lite.verification.matchup import PER_STEP
 from graphcast_lite.weather.facts import Facts
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES
+from graphcast_lite.weather.inventory import why_missing
 from graphcast_lite.weather.lazy import in_units
+from graphcast_lite.weather.reading.naming import UNKNOWN_WINDOW
+from graphcast_lite.weather.reading.precipitation import STATE_THE_WINDOW
 from graphcast_lite.weather.units import conversion
 
 BY_DEFAULT = ("10m_wind_speed", "wind_speed")  # Good components do not make a good speed.
@@ -75,11 +78,11 @@ def with_names(data: xr.Dataset, names: Sequence[str], role: str) -> xr.Dataset:
 
 
 def shared_variables(
-    data: dict[str, xr.Dataset], names: Sequence[str], available: Iterable[str], notes: list[str]
+    data: dict[str, xr.Dataset], names: Sequence[str], truth: xr.Dataset, notes: list[str]
 ) -> dict[str, xr.Dataset]:
     """The variables that all can be compared in, in the forecast's units.
 
-    `available` is what the truth had to begin with.
+    `truth` is as it was opened, with all its variables.
     """
     forecast, faults = data["forecast"], {}
     for name in names:
@@ -88,13 +91,17 @@ def shared_variables(
             next(filter(None, found), None) if name in forecast else "not derived from means"
         )
     left = ", ".join(f"{name} ({fault})" for name, fault in faults.items() if fault)
+    units = {str(name): str(field.attrs.get("units", "")) for name, field in truth.items()}
+    hints = "".join(dict.fromkeys(why_missing(n, units) for n in names if n not in data["truth"]))
+    if UNKNOWN_WINDOW in names and STATE_THE_WINDOW not in hints:
+        hints += f" {STATE_THE_WINDOW}"
     if all(faults.values()):
         raise GraphCastError(
             f"No variable can be scored: {left or 'the forecast has no fields'}. "
-            f"The truth has: {', '.join(available)}."
+            f"The truth has: {', '.join(units)}.{hints}"
         )
     if left:
-        notes.append(advice(f"Left out {left}."))
+        notes.append(advice(f"Left out {left}.{hints}"))
     kept = [name for name in names if not faults[name]]
     return {role: _in_units_of(forecast, other[kept]) for role, other in data.items()}
 
@@ -114,6 +121,8 @@ def usable_climatology(
 
 def _fault(field: xr.DataArray, other: xr.DataArray | None, role: str) -> str | None:
     """Why `other` cannot be compared with the forecast's `field`."""
+    if field.name == UNKNOWN_WINDOW:
+        return "summed over a period that is not stated"
     if other is None:
         return f"not in the {role}"
     required = {"truth": {"time"}, "climatology": set()}.get(role, {"time", LEAD})

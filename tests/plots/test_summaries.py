@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 import graphcast_lite as gl
 from graphcast_lite import plots
+from graphcast_lite.products import extract
 from tests.plots.test_maps import contours, words
 from tests.plots.test_pictures import line
 from tests.verification.cases import MSL, RAIN, noisy, perfect, rain, weather, winds
@@ -56,6 +57,18 @@ def test_daily_values():
     assert "2022-01-02 in UTC" in words(figure)
     assert "6-hourly values" in words(figure)
     assert contours(figure)[0].zmin == pytest.approx(float(truth[MSL][5:9].min()) / 100)
+
+
+def test_files_of_daily_values_and_statistics_can_be_drawn(tmp_path):
+    forecast = noisy(weather(), members=3, starts=[4], leads=8)
+    extract(forecast, tmp_path / "daily.nc", variables="msl", daily=True, quantiles=0.9)
+    text = words(plots.weather_map(tmp_path / "daily.nc", variables=f"{MSL}_daily_max_q90"))
+    assert "Mean sea level pressure, daily maximum, 90% quantile (hPa)" in text
+    assert "2022-01-03 in UTC" in text
+    extract(forecast, tmp_path / "spread.nc", variables="t", summary=True)
+    figure = plots.weather_map(tmp_path / "spread.nc", variables="temperature_spread")
+    expected = forecast.temperature[:, 0, -1, 1].std("number", ddof=1).max()
+    assert contours(figure)[0].zmax == pytest.approx(float(expected), rel=1e-3)
 
 
 def test_precipitation_since_the_start_beside_the_truth():

@@ -8,12 +8,14 @@ from graphcast_lite.weather.forecasts import LEAD
 from tests.verification.cases import (
     MSL,
     NO_POLES,
+    RAIN,
     STEP,
     U10,
     V10,
     curve,
     noisy,
     perfect,
+    rain,
     shifted,
     weather,
     winds,
@@ -125,9 +127,13 @@ def test_truth_that_cannot_serve(spoil, message):
         gl.evaluate(perfect(truth).sel(latitude=slice(10, 60)), spoil(truth))
 
 
-def test_a_truth_that_is_a_forecast_is_reported():
+def test_a_forecast_is_the_truth_only_when_asked_for():
     forecast = perfect(weather(), starts=[3])
-    assert "itself a forecast, up to 18h" in gl.evaluate(forecast, forecast).attrs["notes"]
+    with pytest.raises(gl.GraphCastError, match="only forecasts"):
+        gl.evaluate(forecast, forecast)
+    scores = gl.evaluate(forecast, forecast, assume="kind=analysis")
+    assert_array_equal(curve(scores), 0)
+    assert "itself a forecast, up to 18h" in scores.attrs["notes"]
 
 
 def test_a_mistyped_baseline():
@@ -163,6 +169,16 @@ def test_any_variable_is_converted_to_the_forecasts_units():
     assert 'assume="ozone.units=Pa"' in gl.evaluate(forecast, truth).attrs["notes"]
 
 
+def test_precipitation_over_an_unstated_period_is_never_scored():
+    truth = rain()
+    forecast = perfect(truth)
+    unstated = [data.rename({RAIN: "tp"}) for data in (forecast, truth)]
+    for pair in (unstated, (forecast, unstated[1]), (unstated[0], truth)):
+        with pytest.raises(gl.GraphCastError, match=r"assume=.tp\.window=6h"):
+            gl.evaluate(*pair)
+        assert_array_equal(curve(gl.evaluate(*pair, assume="tp.window=6h"), name=RAIN), 0)
+
+
 def test_unknown_units_are_never_mixed():
     truth = weather().rename({MSL: "ozone"})
     forecast = perfect(truth)
@@ -176,10 +192,11 @@ def test_other_units_without_a_label_are_refused(role, name, scale, offset):
     truth = weather()
     data = {"forecast": noisy(truth), "truth": truth, "climatology": truth.mean("time")}
     data[role] = data[role].assign({name: (data[role][name] * scale + offset).drop_attrs()})
-    with pytest.raises(gl.GraphCastError, match=f"In the {role}, {name}"):
+    with pytest.raises(gl.GraphCastError, match=f"not plausible:\n  - {name}"):
         gl.evaluate(**data)
 
 
-def test_an_implausible_forecast_in_the_right_units_is_scored():
+def test_a_forecast_that_turns_implausible_is_scored():
     truth = weather()
-    assert_allclose(curve(gl.evaluate(shifted(perfect(truth), 1e5), truth)), 1e5)
+    forecast = shifted(perfect(truth), xr.DataArray([0, 1e3, 1e5], dims=LEAD))
+    assert_allclose(curve(gl.evaluate(forecast, truth)), [0, 1e3, 1e5], rtol=1e-6)

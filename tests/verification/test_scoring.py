@@ -159,7 +159,7 @@ def test_memory_does_not_grow_with_the_starts(monkeypatch):
 
 def test_holes_in_the_truth_are_left_out():
     truth = weather()
-    forecast = shifted(perfect(truth), xr.where(truth.longitude < 90, 1000, 2))
+    forecast = shifted(perfect(truth), xr.where(truth.longitude < 90, 50, 2))
     scores = gl.evaluate(forecast, truth.where(truth.longitude >= 90))
     assert_allclose(curve(scores), 2)
     assert np.isfinite(curve(scores, source="persistence")).all()
