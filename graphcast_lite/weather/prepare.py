@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -14,8 +13,6 @@ import xarray as xr
 from graphcast_lite import __version__
 from graphcast_lite.byte_sizes import format_size
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.progress import progress
-from graphcast_lite.weather.atomic import disk_errors
 from graphcast_lite.weather.cache import digest
 from graphcast_lite.weather.checks import list_times
 from graphcast_lite.weather.facts import Assume, parse_statements
@@ -23,8 +20,7 @@ from graphcast_lite.weather.grid import Grid, is_global
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.opening import open_catalogue
 from graphcast_lite.weather.reading import Inputs, as_list
-from graphcast_lite.weather.reading.files import is_store
-from graphcast_lite.weather.reading.pieces import FORMAT, UNFINISHED, ZERO
+from graphcast_lite.weather.reading.pieces import FORMAT, ZERO
 from graphcast_lite.weather.regrid import regrid
 from graphcast_lite.weather.selection import Selection, extent
 from graphcast_lite.weather.sources import SOURCES
@@ -37,13 +33,13 @@ from graphcast_lite.weather.times import (
     parse_time,
 )
 from graphcast_lite.weather.variables import VARIABLES, canonical_name
-from graphcast_lite.weather.writing import fingerprint, paths, zarr_store
+from graphcast_lite.weather.writing import check_output, fingerprint
+from graphcast_lite.weather.writing.prepared_store import write_store
 
 log = logging.getLogger(__name__)
 
 BLOCK_BYTES = 2**27  # of input, read between two records of progress
 FINEST = 0.05  # degrees
-RECIPE, DONE = "prepare_recipe", "prepare_times_done"  # attributes of an unfinished store
 
 
 class _Task(Protocol):
@@ -99,7 +95,7 @@ def prepare(
     if isinstance(model, str | Path):
         raise GraphCastError(f"Give prepare the model itself: model=load_model({str(model)!r}).")
     inputs = as_list(inputs)
-    paths.check_output(output, overwrite, inputs)
+    check_output(output, overwrite, inputs)
     selection = Selection.parse(variables, levels, region)
     first, last = (None if time is None else parse_time(time) for time in (start, end))
     spacing = None if every is None else parse_duration(every)
@@ -133,12 +129,7 @@ def prepare(
     }
     log.info(_summary(data))
 
-    with paths.claim_output(output, overwrite) as target, disk_errors(target):
-        draft = target.with_name(f"{target.name}.{UNFINISHED}")
-        done = _begin(draft, data, _recipe(data, inputs, assume), overwrite)
-        _fill(draft, data, done, frames_a_block)
-        zarr_store.finish_store(draft, RECIPE, DONE)
-        paths.publish(draft, target, overwrite)
+    write_store(data, output, _recipe(data, inputs, assume), frames_a_block, overwrite)
     return Path(output)
 
 
@@ -225,53 +216,7 @@ def _summary(data: xr.Dataset) -> str:
     return f"Preparing {size}: {', '.join(map(str, data))} ({counts})."
 
 
-def _begin(draft: Path, data: xr.Dataset, recipe: str, overwrite: bool) -> int:
-    """Start the draft, or continue one that the same request began. Returns the times done."""
-    done = 0
-    if draft.exists():
-        attrs = zarr_store.open_group(draft).attrs if is_store(draft) else {}
-        if attrs.get(RECIPE) == recipe:
-            done = int(attrs.get(DONE, 0))
-        elif RECIPE not in attrs or not overwrite:
-            remedy = "Delete it, or add --overwrite" if RECIPE in attrs else "Move or delete it"
-            raise GraphCastError(f"{draft} was begun with other inputs or options. {remedy}.")
-    total = data.sizes.get("time", 1)
-    paths.check_room(draft, data.nbytes * (total - done) // total)
-    if done:
-        log.info(f"Resuming after {done:,} of {total:,} times.")
-    else:
-        # Under another name at first, so that there is never a draft without its recipe.
-        zarr_store.create_store(new := paths.copy_of(draft), data.assign_attrs({RECIPE: recipe}))
-        paths.remove(draft)
-        new.rename(draft)
-    return done
-
-
 def _recipe(data: xr.Dataset, inputs: Inputs, assume: Assume) -> str:
     """Changes with the options, and with any input file: no store is a mix of two requests."""
     made = fingerprint([inputs, data.coords.to_dataset()])
     return digest(repr([made, list(data), parse_statements(assume)]))
-
-
-def _fill(draft: Path, data: xr.Dataset, done: int, frames_a_block: int) -> None:
-    group, total = zarr_store.open_group(draft), data.sizes.get("time", 1)
-    arrays = zarr_store.open_arrays(draft, data)
-
-    def copy(name: str, times: slice) -> None:
-        field = data.variables[name]
-        if "time" in field.dims or times.start == 0:
-            index = tuple(times if dim == "time" else slice(None) for dim in field.dims)
-            arrays[name][index] = field[index].values
-
-    bar = progress(desc="Preparing", total=total, initial=done, unit=" times")
-    # Two variables at a time, so that reading one overlaps with writing the other.
-    with ThreadPoolExecutor(2) as threads, bar:
-        try:
-            for first in range(done, total, frames_a_block):
-                times = slice(first, min(first + frames_a_block, total))
-                list(threads.map(copy, arrays, [times] * len(arrays)))
-                group.attrs[DONE] = done = times.stop
-                bar.update(times.stop - first)
-        except BaseException:
-            log.warning(f"{done:,} of {total:,} times are in {draft}. The same command resumes.")
-            raise

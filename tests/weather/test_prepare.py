@@ -1,4 +1,3 @@
-import logging
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
@@ -12,6 +11,7 @@ from graphcast_lite.weather import find_starts, open_weather
 from graphcast_lite.weather import prepare as module
 from graphcast_lite.weather.prepare import prepare
 from graphcast_lite.weather.sources.feeds import USUAL
+from graphcast_lite.weather.writing import prepared_store
 from tests import standins
 from tests.weather.made_forecasts import made_forecast
 from tests.weather.made_weather import times, uniform
@@ -113,7 +113,7 @@ def test_a_download_resumes_where_it_stopped(weather, out, tmp_path, monkeypatch
 
 def test_a_store_is_never_a_mix_of_two_requests(weather, out, tmp_path, interrupt, monkeypatch):
     notes, path = [], tmp_path / "in.nc"
-    monkeypatch.setattr(logging.getLogger(module.__name__), "info", notes.append)
+    monkeypatch.setattr(prepared_store.log, "info", notes.append)
     weather[["temperature"]].to_netcdf(path)
     interrupt(path, out)
     with pytest.raises(GraphCastError, match="other inputs or options"):
