@@ -109,7 +109,7 @@ class DailyValues:
         if not self.count:
             raise GraphCastError(
                 f"There is no whole day in {zone} within {format_duration(leads[-1])} of the "
-                "start. Use a longer forecast: two days always hold one."
+                "start. Use a longer forecast."
             )
         self.coords = self._coordinates(days)
         self.sampling = f"{self.step / HOUR:g}-hourly values"

@@ -1,6 +1,7 @@
 """Products of a forecast that exists already."""
 
 import datetime
+import logging
 from collections.abc import Collection, Iterator
 from itertools import product as combinations
 from math import prod
@@ -19,6 +20,8 @@ from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.lazy import as_slice
 from graphcast_lite.weather.reading import Inputs
 from graphcast_lite.weather.writing import check_output
+
+log = logging.getLogger(__name__)
 
 READ_TOGETHER = 2**22  # values. Each read has a fixed cost, so small steps are read together.
 
@@ -98,17 +101,21 @@ def stored_steps(product: Product, done: Collection[tuple[int, int]] = ()) -> It
     size = sum(prod(field.shape[field.dims.index(LEAD) + 1 :]) for field in fields.values())
     stride = max(1, READ_TOGETHER // size)
 
-    def read(field: xr.Variable, at: dict[str, int | slice]) -> np.ndarray:
-        values = field.isel(at, missing_dims="ignore").values.astype(np.float32, copy=False)
-        if product.points is None:
-            return values
-        return values.reshape(*values.shape[:-2], -1).take(product.points, -1)
+    incomplete: set[str] = set()
+
+    def read(name: str, at: dict[str, int | slice]) -> np.ndarray:
+        values = fields[name].isel(at, missing_dims="ignore").values.astype(np.float32, copy=False)
+        maps = values.reshape(*values.shape[:-2], -1)
+        if name not in incomplete and np.isnan(maps[np.isnan(maps[..., 0])]).all(-1).any():
+            log.warning("The forecast lacks some maps of %s, so the result has gaps.", name)
+            incomplete.add(name)
+        return values if product.points is None else maps.take(product.points, -1)
 
     runs = [run for run in combinations(range(starts), range(members)) if run not in done]
     with progress(total=len(runs) * leads, desc="Reading", unit="step") as bar:
         for (start, member), first in combinations(runs, range(0, leads, stride)):
             at = {"number": member, "time": start, LEAD: slice(first, first + stride)}
-            block = {name: read(field, at) for name, field in fields.items()}
+            block = {name: read(name, at) for name in fields}
             for lead in range(first, min(first + stride, leads)):
                 yield Step(member, start, lead, {n: v[lead - first] for n, v in block.items()})
                 bar.update()

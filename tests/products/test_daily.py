@@ -67,11 +67,12 @@ def test_starts_with_fewer_whole_days_are_padded_on_a_grid_and_not_in_a_table():
     assert list(table.lead_hours) == [24, 48, 42]
 
 
-def test_a_gap_makes_its_day_nan_and_no_other():
+def test_a_gap_makes_its_day_nan_and_no_other(caplog):
     forecast = made()
     forecast["2m_temperature"].values[0, 3] = forecast.total_precipitation_6hr.values[0, 3] = np.nan
     for field in extract(forecast, sites=POINT, variables="t2m,tp", daily=True).values():
         assert field.isnull().values.ravel().tolist() == [True, False]
+    assert caplog.text.count("lacks some maps") == 2
 
 
 def test_the_mean_direction_is_taken_across_north():
