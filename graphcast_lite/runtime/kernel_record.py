@@ -1,15 +1,13 @@
 """Whether the fused kernel may be used: only where `graphcast-lite benchmark` has checked it."""
 
-from functools import cache
 from pathlib import Path
 from typing import Protocol
 
 import jax
-import jaxlib
 from pydantic import BaseModel, ValidationError
 
 from graphcast_lite.network import Schedule
-from graphcast_lite.network.execution import hopper
+from graphcast_lite.network.execution.hopper.lowered import kernel_version
 from graphcast_lite.weather.atomic import atomic_write
 from graphcast_lite.weather.cache import cache_folder, digest
 
@@ -116,10 +114,4 @@ def write_record(device: Device, record: KernelRecord) -> None:
 
 def record_path(device: Device) -> Path:
     """Another card, another JAX or any change to the kernel gives another file."""
-    key = device.device_kind, jax.__version__, jaxlib.__version__, _kernel_source()
-    return cache_folder() / "kernel" / f"{digest(repr(key))}.json"
-
-
-@cache
-def _kernel_source() -> list[bytes]:
-    return [file.read_bytes() for file in sorted(Path(hopper.__file__).parent.glob("*.py"))]
+    return cache_folder() / "kernel" / f"{digest(device.device_kind + kernel_version())}.json"

@@ -1,11 +1,14 @@
 """When the kernel may be used, and what a forecast says of it, on stand-in cards."""
 
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
 import pytest
 
 from graphcast_lite.network import Architecture, Schedule
+from graphcast_lite.network.execution.hopper import lowered
 from graphcast_lite.runtime import kernel_record
 from graphcast_lite.runtime.kernel_record import (
     KernelRecord,
@@ -60,16 +63,18 @@ def test_any_failure_replaces_a_pass(change, reason):
     assert reason in says(H100)
 
 
-def test_a_pass_holds_for_one_card_one_jax_and_one_kernel(monkeypatch):
+def test_a_pass_holds_for_one_card_one_jax_and_one_kernel(monkeypatch, tmp_path):
     write_record(H100, PASSED)
     assert not may_use_kernel(H200)
-    source = kernel_record._kernel_source()
-    assert any(b"stmatrix" in text for text in source)
+    edited = shutil.copytree(Path(lowered.__file__).parent, tmp_path / "edited")
+    with (edited / "registers.py").open("a") as file:
+        file.write(" ")
+    monkeypatch.setattr(kernel_record, "kernel_version", lowered.kernel_version.__wrapped__)
     for owner, name, value in [
         (jax, "__version__", "0.12.99"),
         (jax, "__version_info__", (0, 10, 2)),
         (jax, "devices", lambda: [H100, A100]),
-        (kernel_record, "_kernel_source", lambda: [*source[:-1], source[-1] + b" "]),
+        (lowered, "__file__", str(edited / "lowered.py")),
     ]:
         with monkeypatch.context() as patch:
             patch.setattr(owner, name, value)

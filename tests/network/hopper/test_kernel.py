@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks.h100 import h100_with, shapes_on
+from graphcast_lite.network.execution.hopper.lowered import remembered_mlp
 from graphcast_lite.network.execution.hopper.operands import THREAD_ORDER
 from graphcast_lite.network.execution.hopper.twin import plain_mlp
 from graphcast_lite.network.execution.hopper.uses import USES
@@ -66,6 +68,32 @@ def test_it_compiles_for_an_h100_with_next_to_no_spills(use):
     # With fewer, the warpgroups that ask for more registers would wait for ever.
     used = int(re.search(r"Used (\d+) registers", report)[1])
     assert 3 * used == launch.STREAMING_REGISTERS + 2 * launch.COMPUTING_REGISTERS
+
+
+@pytest.mark.slow
+@needs_cuda_compiler
+def test_a_lowered_use_comes_back_from_disk_unless_it_is_damaged(tmp_path, monkeypatch, request):
+    from graphcast_lite.network.execution.hopper import launch
+
+    before = jax.config.jax_compilation_cache_dir
+    request.addfinalizer(partial(jax.config.update, "jax_compilation_cache_dir", before))
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    use = USES["grid nodes"]
+
+    def lower(rows=128):
+        shapes = shapes_on(h100_with(), use.operands(rows))
+        return jax.jit(lambda operands: use.run(remembered_mlp, operands)).lower(shapes).as_text()
+
+    first = lower()
+    assert "mosaic_gpu" in first and "output_operand_alias" in first
+    monkeypatch.setattr(launch, "fused_mlp", lambda *_: pytest.fail("lowered again"))
+    assert lower() == first
+    with pytest.raises(pytest.fail.Exception):
+        lower(256)
+    (file,) = tmp_path.glob("kernel-*")
+    file.write_bytes(file.read_bytes()[:-1])
+    with pytest.raises(pytest.fail.Exception):
+        lower()
 
 
 @pytest.fixture

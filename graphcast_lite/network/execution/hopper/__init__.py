@@ -5,7 +5,8 @@
     weights       from an MLP's weights to those operands
     tiling        from a layout's edges to those operands
     fused         the executor, which runs the network on the kernel or on its twin
-    uses          each way in which it does so, for checks
+    lowered       the kernel's own cache on disk
+    uses          each way in which a step uses the kernel, for checks
 
     kernel        the kernel's work on one tile of rows
     launch        how the tiles are shared out on the card

@@ -6,7 +6,6 @@ other aggregations, globals, and updates that are not MLPs.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -20,6 +19,7 @@ from graphcast_lite.network.aggregation import Aggregation, Sum
 from graphcast_lite.network.architecture import Architecture
 from graphcast_lite.network.execution.chunks import Deferred, Gathered
 from graphcast_lite.network.execution.executor import Edges, Executor, Rows
+from graphcast_lite.network.execution.hopper.lowered import remembered_mlp
 from graphcast_lite.network.execution.hopper.operands import (
     ROW_MULTIPLE,
     THREAD_ORDER,
@@ -71,12 +71,7 @@ class FusedExecutor(Executor):
     @property
     def mlp(self) -> FusedMLP:
         """The kernel, or its twin."""
-        if self.schedule.cpu:
-            return plain_mlp
-        from graphcast_lite.network.execution.hopper.launch import fused_mlp
-
-        # A program may be compiled for a card on a machine that has none.
-        return partial(fused_mlp, cores=getattr(jax.local_devices()[0], "core_count", 132))
+        return plain_mlp if self.schedule.cpu else remembered_mlp
 
     def update_rows(self, update: Update, *inputs: PyTree, residual: bool = False) -> Rows:
         x, *others = inputs
