@@ -9,7 +9,7 @@ import xarray as xr
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.formats.official import OFFICIAL, fetch_official
 from graphcast_lite.weather import find_starts, open_weather
-from graphcast_lite.weather.sources import feeds, gfs, ifs
+from graphcast_lite.weather.sources import feeds, fetch_source, gfs, ifs
 from graphcast_lite.weather.sources.feeds import RAIN, USUAL
 from tests import standins
 
@@ -153,6 +153,12 @@ def test_era5_for_an_old_date_takes_two_frames_from_weatherbench(server):
     assert_starts_from(starts, "2022-01-01T00", standins.parity_weather())
     assert all("weatherbench2" in path for path, _ in server.log)
     assert len([path for path, _ in server.log if "/temperature/" in path]) == 2
+
+
+def test_era5_is_the_same_data_whatever_grid_is_needed(server):
+    grid = {"latitude": np.linspace(-90, 90, 121), "longitude": np.arange(0, 360, 1.5)}
+    assert "temperature" in fetch_source("era5", replace(NEEDS, **grid), "2022-01-01T00")
+    assert all("1440x721" in path for path, _ in server.log)
 
 
 def test_the_latest_era5_is_the_last_with_values(server):

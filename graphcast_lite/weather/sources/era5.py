@@ -11,12 +11,10 @@ from graphcast_lite.weather.times import HOUR, format_time, parse_time
 from graphcast_lite.weather.variables import accumulation_window
 
 ARCO = "gcp-public-data-arco-era5/ar/full_37-1h-0p25deg-chunk-1.zarr-v3"  # hourly, to last week
-_WEATHERBENCH = "weatherbench2/datasets/era5/1959-2023_01_10-"  # 6-hourly, 13 levels
-WEATHERBENCH = f"{_WEATHERBENCH}wb13-6h-1440x721_with_derived_variables.zarr"
-COARSE: dict[tuple[int, ...], str] = {  # by the number of latitudes and longitudes
-    (121, 240): f"{_WEATHERBENCH}6h-240x121_equiangular_with_poles_conservative.zarr",
-    (32, 64): f"{_WEATHERBENCH}6h-64x32_equiangular_conservative.zarr",
-}
+# 6-hourly, 13 levels. Its coarser stores hold area means, so they are not what `regrid` gives.
+WEATHERBENCH = (
+    "weatherbench2/datasets/era5/1959-2023_01_10-wb13-6h-1440x721_with_derived_variables.zarr"
+)
 WEATHERBENCH_YEARS = (np.datetime64("1959-01-02T00"), np.datetime64("2023-01-10T18"))
 
 
@@ -37,8 +35,7 @@ def open_era5(
         and end is not None
         and _weatherbench_covers(needs, start, end, every)
     ):
-        shape = tuple(len(axis) for axis in (needs.latitude, needs.longitude) if axis is not None)
-        era5 = open_store(COARSE.get(shape, WEATHERBENCH))
+        era5 = open_store(WEATHERBENCH)
         if set(names) <= set(era5):
             return _only(era5, names)
 
