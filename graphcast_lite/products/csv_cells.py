@@ -60,7 +60,7 @@ def times(table: Table) -> np.ndarray:
     readings = [_read_times(texts, day_first) for day_first in (True, False)]
     best = min(readings, key=lambda reading: np.isnat(reading).sum())
     table.refuse(np.isnat(best)[codes], heading, f"is not a date and time. {like}")
-    if not np.isnat(readings).any():
+    if not np.isnat(np.stack(readings)).any():
         differ = (readings[0] != readings[1])[codes]
         table.refuse(differ, heading, f"may have the day or the month first. {like}")
     if not (texts.str.contains(r":|\dT\d| \d\d?Z?$") | texts.str.fullmatch(r"\d{10,14}")).any():

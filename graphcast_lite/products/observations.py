@@ -125,7 +125,8 @@ def _columns(table: Table) -> dict[tuple[str, float | None], str]:
 def _has_numbers(table: Table, heading: str) -> bool:
     """Whether one column has this heading, and all that it holds are numbers and gaps."""
     try:
-        return list(table.cells).count(heading) == 1 and np.isfinite(numbers(table, heading)).any()
+        unique = list(table.cells).count(heading) == 1
+        return unique and bool(np.isfinite(numbers(table, heading)).any())
     except GraphCastError:
         return False
 

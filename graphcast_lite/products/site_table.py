@@ -121,7 +121,7 @@ def _lead_columns(part: xr.Dataset) -> pd.DataFrame:
 
 def _value_columns(values: xr.Dataset) -> dict[str, str]:
     """The name and the units of each column of values."""
-    columns = {}
+    columns: dict[str, str] = {}
     for name, field in values.items():
         endings = [f"_{level:g}" for level in field.level.values] if "level" in field.dims else [""]
         columns |= {f"{name}{ending}": str(field.attrs.get("units", "")) for ending in endings}

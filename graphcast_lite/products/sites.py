@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ class Sites:
         return len(self.names)
 
 
-SitesLike = str | PathLike | pd.DataFrame | Mapping[str, tuple[float, float]] | Sites
+SitesLike: TypeAlias = str | PathLike | pd.DataFrame | Mapping[str, tuple[float, float]] | Sites
 
 
 def read_sites(sites: SitesLike) -> Sites:
