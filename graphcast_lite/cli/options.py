@@ -47,7 +47,7 @@ AllowCoarse = Annotated[
 Assume = Annotated[
     list[str] | None,
     Option(
-        metavar="NAME.FACT=VALUE",
+        metavar="VARIABLE.FACT=VALUE",
         help="State what the input leaves open or gets wrong, such as tp.window=6h, "
         "t2m.units=degC or kind=analysis. Repeatable.",
     ),

@@ -1,6 +1,5 @@
 """Weather as xarray Datasets: reading, checking, regridding, fetching and writing."""
 
-from graphcast_lite.weather.checks import check_values
 from graphcast_lite.weather.facts import Assume, Facts
 from graphcast_lite.weather.grid import area_weights, is_global
 from graphcast_lite.weather.needs import Needs
@@ -20,7 +19,6 @@ __all__ = [
     "area_weights",
     "canonical_name",
     "cf_attributes",
-    "check_values",
     "find_starts",
     "is_global",
     "is_non_negative",

@@ -3,24 +3,10 @@
 from collections.abc import Iterable
 
 import numpy as np
-import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.times import format_duration, format_time
 from graphcast_lite.weather.variables import GRAVITY, VARIABLES
-
-
-def check_values(data: xr.Dataset) -> None:
-    """Refuse known variables whose values are implausible. Reads all of `data`; NaN passes."""
-    problems = []
-    for name, array in data.data_vars.items():
-        if name in VARIABLES and array.size:
-            others = tuple(i for i, dim in enumerate(array.dims) if dim != "level")
-            values = array.values
-            low, high = np.fmin.reduce(values, others), np.fmax.reduce(values, others)
-            levels = array["level"].values if "level" in array.coords else None
-            problems += implausible(str(name), low, high, levels)
-    refuse("The data's values are not plausible", problems)
 
 
 def implausible_fields(name: str, values: np.ndarray, levels: np.ndarray | None) -> list[str]:

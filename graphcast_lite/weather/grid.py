@@ -75,6 +75,7 @@ class Grid(NamedTuple):
 
 
 def axis_spacing(axis: np.ndarray) -> float:
+    """The usual distance between neighbouring labels."""
     return float(np.median(np.abs(np.diff(axis)))) if len(axis) > 1 else 0.0
 
 

@@ -21,7 +21,7 @@ class Needs:
     latitude: np.ndarray | None = None  # None: the model runs on any global grid
     longitude: np.ndarray | None = None
     start_hours: tuple[int, ...] | None = None  # hours of day seen in training; None: any
-    masked: tuple[str, ...] = ()  # variables with holes by nature, such as sea temperature
+    masked: tuple[str, ...] = ()  # variables that are NaN in places, such as sea temperature
     absent: frozenset[tuple[str, float]] = frozenset()  # (variable, level) that it does without
     facts: Mapping[str, Facts] = field(default_factory=dict)  # of the data that it was trained on
 

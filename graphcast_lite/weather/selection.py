@@ -13,6 +13,8 @@ from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.grid import Grid
 from graphcast_lite.weather.variables import canonical_name
 
+Words = str | float | Iterable[str] | Iterable[float]  # "500,850", 500 or [500, 850]
+
 TOLERANCE = 1e-4  # degrees or hPa; labels stored as float32 are this far off
 
 
@@ -38,7 +40,12 @@ class Selection:
     region: tuple[float, ...] | None = None
 
     @classmethod
-    def parse(cls, variables: Any = None, levels: Any = None, region: Any = None) -> "Selection":
+    def parse(
+        cls,
+        variables: Words | None = None,
+        levels: Words | None = None,
+        region: Words | None = None,
+    ) -> "Selection":
         """From strings as on the command line (`"t2m,z"`, `"35,70,-15,30"`), or from lists."""
         return cls(
             None if variables is None else _words(variables, "--variables", "t2m,z"),

@@ -45,7 +45,7 @@ class Conversion(NamedTuple):
     def __call__(self, values: Values) -> Values:
         if self == (1, 0):
             return values
-        return values * self.scale + self.offset  # type: ignore[operator]
+        return values * self.scale + self.offset  # type: ignore[operator, return-value]
 
 
 UNCHANGED = Conversion()

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.weather import check_values, find_starts, missing_for, open_weather
+from graphcast_lite.weather import find_starts, missing_for, open_weather
 from tests.weather.made_weather import HOUR, LATITUDE, LONGITUDE, at, needs, save, times, weather
 
 DATA = weather("t", "msl")
@@ -191,7 +191,7 @@ def test_mislabelled_units_are_refused(name, value, units, words):
     data[name] = xr.full_like(data[name], value).assign_attrs(units=units)
     assert words in refusal(data, needs(("temperature", "geopotential")))
     with pytest.raises(GraphCastError, match=words):
-        check_values(open_weather(data))
+        open_weather(data).load()
 
 
 def test_members_static_fields_and_source_steps():

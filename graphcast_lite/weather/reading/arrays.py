@@ -55,7 +55,7 @@ def unpack(stored: np.ndarray, attrs: Mapping[Any, Any], dtype: str = "float32")
     return values.astype(dtype, copy=False)
 
 
-def _equals(stored: np.ndarray, fill: np.generic) -> np.ndarray:
+def _equals(stored: np.ndarray, fill: np.number) -> np.ndarray:
     """A fill value may be declared with more precision than the data has."""
     if np.isnan(fill):
         return np.zeros((), bool)

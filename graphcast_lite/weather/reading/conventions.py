@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from graphcast_lite.weather.facts import Facts
 from graphcast_lite.weather.reading import axes, timing
 from graphcast_lite.weather.reading.arrays import ArrayReader, Stored, packing_step
+from graphcast_lite.weather.reading.attributes import WGRIB2_LEVEL, Attributes, field_of
 from graphcast_lite.weather.reading.calendars import dates, durations
 from graphcast_lite.weather.reading.climatology import CYCLES
 from graphcast_lite.weather.reading.layouts import Layout, rectangular, reduced
@@ -34,12 +34,9 @@ from graphcast_lite.weather.reading.timing import Run
 from graphcast_lite.weather.times import HOUR
 from graphcast_lite.weather.variables import canonical_name, rows_named
 
-_WGRIB2_LEVEL = re.compile(r"(HGT|TMP|UGRD|VGRD|VVEL|DZDT|SPFH|RH)_(\d+)mb")
-_STEP_TYPES = {"accum": "sum", "max": "maximum", "min": "minimum"}
 _POINT = Layout(NO_GRID, partial(np.expand_dims, axis=(-2, -1)))
 _MONTH = 28 * 24 * HOUR  # months differ in length, so they have no one window
 
-Attributes = Mapping[Any, Any]
 Clocks = tuple[tuple[str, Any], ...]  # the roles and names of time coordinates
 Place = dict[Any, int]  # a position on each of some axes
 
@@ -134,9 +131,9 @@ class _File:
         if extra := [dim for dim in spare if sizes[dim] > 1]:
             raise Unreadable(f"its dimension {extra[0]!r} is not a time, level or member.")
 
-        precision, leads = packing_step(variable), has_start(clocks)
+        precision, leads = packing_step(variable), _has_start(clocks)
         for height, place in heights:
-            stated = self.field(str(name), variable, height, bool(place))
+            stated = field_of(str(name), variable.attrs, self.attrs, height, bool(place))
             for run in runs:
                 field, times = self.over_window(stated, run, clocks)
                 for member, position in members:
@@ -178,7 +175,7 @@ class _File:
 
     def levels(self, name: str, variable: Stored, coords: dict[str, Any]) -> tuple[Any, Any]:
         """The ascending pressures, and their axis and positions if there is an axis."""
-        if stated := _WGRIB2_LEVEL.fullmatch(name):
+        if stated := WGRIB2_LEVEL.fullmatch(name):
             return np.array([float(stated[2])]), None
         if "level" not in coords:
             return None, None
@@ -222,22 +219,6 @@ class _File:
         heights = self.once(self.labels, coords["height"]).ravel().tolist()
         return [(h, {coordinate.dims[0]: i} if heights[1:] else {}) for i, h in enumerate(heights)]
 
-    def field(self, name: str, variable: Stored, height: float | None, several: bool) -> Field:
-        """What the attributes say of a variable, at one height of `several` or at its only one."""
-        attrs = variable.attrs
-        name = stated[1] if (stated := _WGRIB2_LEVEL.fullmatch(name)) else name
-        if re.fullmatch(r"var\d+", name) and "table" in attrs:  # CDO's name for a GRIB 1 code
-            name = f"{name}.{attrs['table']}"
-        long_name, standard_name = (str(attrs.get(k, "")) for k in ("long_name", "standard_name"))
-        return Field(
-            name,
-            _facts(name, attrs, self.attrs),
-            long_name,
-            standard_name,
-            0.0 if attrs.get("GRIB_typeOfLevel") == "surface" else height,
-            "heightAboveGround" if several else "",
-        )
-
     def over_window(self, field: Field, run: Run, clocks: Clocks) -> tuple[Field, Any]:
         """The field with what the times say of its window, and its valid times."""
         facts, window = field.facts, run.before + run.after
@@ -253,7 +234,7 @@ class _File:
     def window_rule(self, name: str, clocks: Clocks) -> str:
         """What the origin of a file tells of precipitation whose window it does not state."""
         runs, centre = self.once(self.runs, (), clocks), self.attrs.get("GRIB_centre")
-        forecast = has_start(clocks) and any(run.step for run in runs)
+        forecast = _has_start(clocks) and any(run.step for run in runs)
         if "graphcast_lite_version" in self.attrs:
             return "hour"
         if centre == "kwbc" or name.lower().startswith("apcp"):
@@ -270,23 +251,6 @@ class _File:
         return list(zip(dates(starts, starts.attrs).flat, durations(steps).flat, strict=False))
 
 
-def has_start(clocks: Clocks) -> bool:
+def _has_start(clocks: Clocks) -> bool:
     """Whether steps are leads. `source_step` alone tells where frames of weather came from."""
     return "step" in dict(clocks) or "source_step" not in dict(clocks)
-
-
-def _facts(name: str, attrs: Attributes, file_attrs: Attributes) -> Facts:
-    """CF's attributes, and else those of cfgrib, NCEP and CMIP."""
-    facts = Facts.of(attrs, name)
-    if ensemble := {"em": "mean", "es": "spread"}.get(str(attrs.get("GRIB_dataType"))):
-        facts = facts._replace(ensemble=ensemble)
-    if facts.statistic != "instant" or "time: point" in str(attrs.get("cell_methods")):
-        return facts
-    about = " ".join(str(attrs.get(key, "")) for key in ("long_name", "dataset", "GRIB_stepType"))
-    if (
-        re.search(r"(daily|monthly) (mean|average)|mean daily|\bavg\w*$", about.lower())
-        or str(attrs.get("statistic")).endswith("Mean")
-        or str(file_attrs.get("frequency")) in ("day", "mon")
-    ):
-        return facts._replace(statistic="mean")
-    return facts._replace(statistic=_STEP_TYPES.get(str(attrs.get("GRIB_stepType")), "instant"))
