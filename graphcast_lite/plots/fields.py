@@ -219,7 +219,7 @@ def caption(field: xr.DataArray) -> str:
         parts.append(f"{field.date.values.astype('M8[D]')} in {field.attrs['timezone']}")
         parts += [
             f"forecast from {clock(field.time.values)}",
-            field.attrs["sampling"].split(";")[0],
+            field.attrs["sampling"],
         ]
     elif "time" in field.coords:
         parts.append(f"Valid {clock(valid_times(field))}")

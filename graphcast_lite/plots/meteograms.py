@@ -88,11 +88,9 @@ def meteogram(
     place = f"{degrees(first.latitude.item(), 'S', 'N')} "
     place += degrees(first.longitude.item(), "W", "E")
     origin = f"forecast from {clock(first.time.values)}" if LEAD in first.coords else None
-    days = (
-        first.attrs.get("timezone")
-        and f"days in {first.attrs['timezone']}, of {first.attrs['sampling'].split(';')[0]}"
-    )
-    title = "\n".join(filter(None, [line_about(first, place, origin), days]))
+    title = line_about(first, place, origin)
+    if "date" in first.coords:
+        title += f"\nDays in {first.attrs['timezone']}, of {first.attrs['sampling']}"
     figure.suptitle(title, fontweight="bold", fontsize=10)
     credit(figure, data.attrs)
     lines, names = max(

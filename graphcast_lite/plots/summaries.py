@@ -1,7 +1,7 @@
 """Daily values, quantiles and probabilities to draw, as `products` computes them."""
 
 import re
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import xarray as xr
@@ -40,7 +40,7 @@ def fields_to_draw(
         one_lead: Only the last of those leads is drawn.
         every: Give all of a variable's daily statistics, unless one is named.
     """
-    variables, levels, region = vars(request.selection).values()
+    variables, levels, region = astuple(request.selection)
     if request.timezone is None and not request.summary:
         return choose(_by_lead(data), variables, levels, region, default)
     if LEAD not in data.dims:
@@ -52,9 +52,10 @@ def fields_to_draw(
         last = parse_duration(lead) + 48 * HOUR * (request.timezone is not None)
         data = data.sel({LEAD: slice(max(last, data[LEAD].values[0]))})
 
-    words = [None] * (not request.thresholds) if variables is None else variables
     named = [DAILY_STATISTIC.sub("", word) for word in variables] if variables else None
-    sources = choose(data, named, levels, region, default) if words else []
+    sources = (
+        choose(data, named, levels, region, default) if variables or not request.thresholds else []
+    )
     fields = []
     for threshold in request.thresholds:
         only = replace(request, selection=Selection((), levels, region), thresholds=(threshold,))
@@ -68,9 +69,8 @@ def fields_to_draw(
         asked = DAILY_STATISTIC.search(word)
         names = [name for name in map(str, result) if not asked or asked[0] in name]
         if request.summary:
-            names = [
-                n for n in names if re.search(r"_q[\dp]+$" if request.quantiles else "_mean$", n)
-            ]
+            ending = r"_q[\dp]+$" if request.quantiles else "_mean$"
+            names = [name for name in names if re.search(ending, name)]
         if not names:
             raise GraphCastError(f"There is no {word}. Choose from: {', '.join(map(str, result))}.")
         level = {"level": field.level.variable} if "level" in field.coords else {}
@@ -89,6 +89,6 @@ def _by_lead(data: xr.Dataset) -> xr.Dataset:
     if DAY not in data.dims:
         return data
     leads = data[DAY].values * np.timedelta64(24 * HOUR)
-    about = {key: data.attrs[key] for key in ("timezone", "sampling")}
+    about = {"timezone": data.attrs["timezone"], "sampling": data.attrs["sampling"].split(";")[0]}
     data = data.rename({DAY: LEAD}).assign_coords({LEAD: leads})
     return data.assign({name: field.assign_attrs(about) for name, field in data.items()})

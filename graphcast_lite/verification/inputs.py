@@ -64,7 +64,7 @@ def open_data(
     names = wanted_names(fields, selection.variables, thresholds)
     if not names:
         raise GraphCastError("The forecast has no fields on a grid. Give one without products.")
-    data = Selection(levels=selection.levels).apply(data[stored_names(fields, names)])
+    data = Selection(levels=selection.levels).apply(data)[stored_names(fields, names)]
     others = {name: _open_baseline(one, assume) for name, one in (baselines or {}).items()}
 
     stations, notes = None if sites is None else read_observations(sites), []

@@ -29,7 +29,7 @@ from graphcast_lite.verification.quantities import (
 )
 from graphcast_lite.verification.stations import at_sites
 from graphcast_lite.weather.forecasts import LEAD
-from graphcast_lite.weather.times import HOUR, format_duration
+from graphcast_lite.weather.times import HOUR
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,38 @@ def match(
     zone: datetime.tzinfo | None = None,
 ) -> Matchup:
     """Line everything up. Only coordinates are read. With a `zone`, its days are scored."""
-    notes, names, data = list(opened.notes), opened.names, dict(opened.forecasts)
+    notes = list(opened.notes)
+    data = _same_fields(opened, regrid, notes)
+    truth, given, forecast = data.pop("truth"), data.pop("climatology", None), data["forecast"]
+    resolved = [one.resolve(forecast, daily=zone is not None) for one in thresholds]
+    starts, leads = forecast.time.values.astype("datetime64[ns]"), forecast[LEAD].values
+    if zone is None:
+        valid, persisted = starts[:, None] + leads, starts
+        ready, keep = np.broadcast_to(leads, valid.shape), 1
+    else:
+        days = Days(forecast, zone)
+        valid, persisted = days.ends, days.before
+        ready, keep = days.ready, 25 * HOUR // days.step + 2
+        resolved = [one.on_days(days.daily) for one in resolved]
+        data = {role: days.of_forecast(other) for role, other in data.items()}
+        truth, given = days.of_weather(truth), _daily_climatology(days, given)
+        notes.append(f"Daily values are of {days.daily.attrs['sampling']}, in the truth too.")
+    check_verifiable(valid, truth.time.values, notes)
+
+    if given is None:
+        climatology = climate.from_truth(truth, starts[0])
+    else:
+        last = valid[np.isin(valid, truth.time.values)].max()
+        climatology = climate.given(given, opened.origin, truth, starts[0], last)
+    advance = partial(opened.running.advance, starts, ready, keep) if opened.running else None
+    for note in notes:
+        log.info(note)
+    return Matchup(data, truth, climatology, valid, persisted, (*resolved,), (*notes,), advance)
+
+
+def _same_fields(opened: Data, regrid: str, notes: list[str]) -> dict[str, xr.Dataset]:
+    """The forecasts, the truth and any climatology, with the same variables, levels and places."""
+    names, data = opened.names, dict(opened.forecasts)
     if len(data) > 1:
         data = shared_labels(data, "time", "starts", notes)
         data = shared_labels(data, LEAD, "leads", notes)
@@ -60,43 +91,10 @@ def match(
     data = {role: with_names(other, names, role) for role, other in data.items()}
     given = data.pop("climatology", None)
     data = shared_levels(shared_variables(data, names, opened.truth, notes), notes)
-    truth, forecast = data.pop("truth"), data["forecast"]
     if given is not None:
-        given = on_levels_of(forecast, usable_climatology(given, forecast, notes))
-
-    starts, leads = forecast.time.values.astype("datetime64[ns]"), forecast[LEAD].values
-    valid, persisted = starts[:, None] + leads, starts
-    ready, keep = np.broadcast_to(leads, valid.shape), 1
-    if "source_step" in truth.coords:
-        steps = truth.source_step.values[np.isin(truth.time.values, valid)]
-        if steps.any():
-            notes.append(
-                f"The truth is itself a forecast, up to {format_duration(steps.max())} ahead."
-            )
-    resolved = [one.resolve(forecast, daily=zone is not None) for one in thresholds]
-    if zone is not None:
-        days = Days(forecast, zone)
-        resolved = [one.on_days(days.daily) for one in resolved]
-        data = {role: days.of_forecast(other) for role, other in data.items()}
-        truth, given = days.of_weather(truth), _daily_climatology(days, given)
-        valid, persisted, ready, keep = (
-            days.ends,
-            days.before,
-            days.ready,
-            25 * HOUR // days.step + 2,
-        )
-        notes.append(f"Daily values are of {days.daily.attrs['sampling']}, in the truth too.")
-    check_verifiable(valid, truth.time.values, notes)
-
-    if given is None:
-        climatology = climate.from_truth(truth, starts[0])
-    else:
-        last = valid[np.isin(valid, truth.time.values)].max()
-        climatology = climate.given(given, opened.origin, truth, starts[0], last)
-    advance = opened.running and partial(opened.running.advance, starts, ready, keep)
-    for note in notes:
-        log.info(note)
-    return Matchup(data, truth, climatology, valid, persisted, (*resolved,), (*notes,), advance)
+        usable = usable_climatology(given, data["forecast"], notes)
+        data["climatology"] = on_levels_of(data["forecast"], usable)
+    return data
 
 
 def _inputs(data: xr.Dataset, names: Sequence[str]) -> xr.Dataset:

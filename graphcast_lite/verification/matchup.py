@@ -12,6 +12,7 @@ from graphcast_lite.verification.climatology import Climatology
 
 REFERENCES = ("persistence", "climatology")
 # Marks a variable that has the name of a total since the start, but holds each step's part of it.
+# Its value is the length of that step.
 PER_STEP = "per_step"
 
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError, advice
 from graphcast_lite.products.derived import (
     DERIVED,
-    check_derivable,
     derivable,
     resolve,
     split_level,
@@ -24,8 +24,10 @@ from graphcast_lite.weather.inventory import why_missing
 from graphcast_lite.weather.lazy import in_units
 from graphcast_lite.weather.reading.naming import UNKNOWN_WINDOW
 from graphcast_lite.weather.reading.precipitation import STATE_THE_WINDOW
+from graphcast_lite.weather.times import format_duration
 from graphcast_lite.weather.units import conversion
 
+FROM_MEANS = "cannot be derived from means"
 BY_DEFAULT = ("10m_wind_speed", "wind_speed")  # Good components do not make a good speed.
 
 
@@ -58,21 +60,17 @@ def stored_names(stored: Iterable[str], names: Iterable[str]) -> list[str]:
 
 def with_names(data: xr.Dataset, names: Sequence[str], role: str) -> xr.Dataset:
     """Those of `names` that `data` has or can derive."""
-    stored = list(map(str, data))
+    stored, undated = list(map(str, data)), role == "climatology" and "time" not in data.dims
     for row in (DERIVED[name] for name in names if name in DERIVED):
         name, inputs = row.name, row.inputs_among(stored)
         if not set(inputs) <= set(stored) or (name in stored and not row.cumulative):
             continue
         facts = Facts.of(data[inputs[0]].attrs, inputs[0])
         if row.cumulative:  # It is added up as it is scored: the truth's depends on the start.
-            if LEAD in data.dims:
-                check_derivable(name, data)
-            per_step = data[inputs[0]].drop_attrs().assign_attrs(row.attrs, **{PER_STEP: 1})
-            data = data.assign({name: per_step})
+            attrs = {**row.attrs, PER_STEP: facts.window}
+            data = data.assign({name: data[inputs[0]].drop_attrs().assign_attrs(attrs)})
         # The speed of a mean wind is not the mean speed.
-        elif not (facts.is_averaged or facts.ensemble) and (
-            role != "climatology" or "time" in data.dims
-        ):
+        elif not (facts.is_averaged or facts.ensemble or undated):
             data = with_derived(data, [name])
     return data[[name for name in names if name in data]]
 
@@ -87,9 +85,7 @@ def shared_variables(
     forecast, faults = data["forecast"], {}
     for name in names:
         found = (_fault(forecast[name], other.get(name), role) for role, other in data.items())
-        faults[name] = (
-            next(filter(None, found), None) if name in forecast else "not derived from means"
-        )
+        faults[name] = next(filter(None, found), None) if name in forecast else FROM_MEANS
     left = ", ".join(f"{name} ({fault})" for name, fault in faults.items() if fault)
     units = {str(name): str(field.attrs.get("units", "")) for name, field in truth.items()}
     hints = "".join(dict.fromkeys(why_missing(n, units) for n in names if n not in data["truth"]))
@@ -130,6 +126,12 @@ def _fault(field: xr.DataArray, other: xr.DataArray | None, role: str) -> str | 
     if set(other.dims) - allowed != {*AXES, *required} | ({"level"} & set(field.dims)):
         return f"has dimensions {', '.join(map(str, other.dims))} in the {role}"
     name = str(field.name)
+    if name in DERIVED and DERIVED[name].cumulative:
+        leads, step = field[LEAD].values, other.attrs.get(PER_STEP)
+        if step is None and LEAD not in other.dims:
+            return f"needs the amount of each step in the {role}"
+        if step is not None and not np.array_equal(leads, step * np.arange(1, len(leads) + 1)):
+            return f"the {role}'s totals over {format_duration(step)} need a lead at each of them"
     ours, theirs = Facts.of(field.attrs, name), Facts.of(other.attrs, name)
     if theirs.ensemble not in ("", "mean"):
         return f"an ensemble's {theirs.ensemble} in the {role}"

@@ -168,21 +168,21 @@ def summary(scores: xr.Dataset) -> list[Table]:
             field = pick(regional, (name, level))
             table.add_row(Text(label((name, level), field.attrs.get("units")), "bold"))
             for metric, source in rows:
-                values = field.sel(metric=metric, source=source).values
-                if not np.isnan(values).all():
+                cells = _cells(field.sel(source=source), metric)
+                if set(cells) != {"-"}:
                     text = f"  {metric}" + ("" if source == "forecast" else f" of {source}")
-                    ends = field.sel(source=source).reindex(
-                        metric=[f"{metric}_{e}" for e in COMPARISONS[1:]]
-                    )
-                    unclear = ends.prod("metric", skipna=False).values <= 0
-                    captions |= {UNCLEAR} if unclear.any() else set()
-                    cells = (
-                        "~" * bool(u) + number(v) for u, v in zip(unclear, values, strict=True)
-                    )
                     table.add_row(Text(text), *cells)
+                    captions |= {UNCLEAR for cell in cells if cell.startswith("~")}
         table.caption = "\n".join(sorted(captions)) or None
         tables.append(table)
     return tables
+
+
+def _cells(scores: xr.DataArray, metric: str) -> list[str]:
+    """One source's score at each lead, marked if its interval on the difference includes zero."""
+    wanted = [metric, f"{metric}_difference_low", f"{metric}_difference_high"]
+    columns = scores.reindex(metric=wanted).values.T
+    return ["~" * bool(low <= 0 <= high) + number(value) for value, low, high in columns]
 
 
 def lead_label(scores: xr.Dataset, lead: np.timedelta64) -> str:

@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 import graphcast_lite as gl
 from graphcast_lite.verification.bootstrap import margin
+from graphcast_lite.verification.tables import summary
 from graphcast_lite.weather.forecasts import LEAD
 from tests.verification.cases import MSL, Page, curve, noisy, perfect, shifted, weather
 
@@ -54,6 +55,7 @@ def test_the_scorecard_colours_only_what_is_significant(tmp_path):
     baseline = {name: shifted(exact, error) for name, error in others.items()}
     scores = gl.evaluate(shifted(exact, 100), truth, baseline=baseline, report=tmp_path / "a.html")
     assert curve(scores, "rmse_difference", "erratic") < -8
+    assert list(summary(scores)[0].columns[1].cells)[1:5] == ["100", "101", "70.0", "~108"]
     assert [cell["class"] for cell in Page(tmp_path / "a.html").all("td")] == [
         "better1",
         "worse5",

@@ -8,6 +8,7 @@ from graphcast_lite.products import extract
 from graphcast_lite.verification import frames
 from tests.verification.cases import (
     MSL,
+    RAIN,
     U10,
     V10,
     cell_areas,
@@ -62,6 +63,14 @@ def test_precipitation_since_the_start_adds_up_the_truth_too(block, monkeypatch)
         scores = gl.evaluate(stored, truth.drop_isel(time=8), variables=SINCE_START)
         assert_allclose(curve(scores, name=SINCE_START), [0.001, 0.002, 0.003], rtol=1e-4)
         assert_array_equal(curve(scores, "starts", name=SINCE_START), [4, 3, 3])
+
+
+def test_totals_that_do_not_add_up_to_the_leads_are_refused():
+    truth = rain()
+    forecast, overlapping = perfect(truth), truth.rename({RAIN: "total_precipitation_24hr"})
+    for pair in ((forecast, overlapping), (forecast.isel(prediction_timedelta=[0, 2]), truth)):
+        with pytest.raises(gl.GraphCastError, match="need a lead at each"):
+            gl.evaluate(*pair, variables=SINCE_START)
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kolkata"])

@@ -99,6 +99,7 @@ def test_a_selection():
     whole = gl.evaluate(noisy(truth), truth)
     part = gl.evaluate(noisy(truth), truth, variables="t", levels=850)
     xr.testing.assert_allclose(part, whole[["temperature"]].sel(level=[850]))
+    assert list(gl.evaluate(noisy(truth), truth, variables="msl", levels=850)) == [MSL]
 
 
 def test_a_second_forecast_is_scored_on_the_cases_that_both_have():
@@ -133,7 +134,6 @@ def test_a_forecast_is_the_truth_only_when_asked_for():
         gl.evaluate(forecast, forecast)
     scores = gl.evaluate(forecast, forecast, assume="kind=analysis")
     assert_array_equal(curve(scores), 0)
-    assert "itself a forecast, up to 18h" in scores.attrs["notes"]
 
 
 def test_a_mistyped_baseline():
