@@ -146,16 +146,17 @@ class _Reader:
         self, members: Any, starts: np.ndarray, leads: np.ndarray, levels: np.ndarray | None
     ) -> np.ndarray | None:
         """The fields, if they are one block of one stored array. Its chunks may span many leads."""
-        readers, places = [], []
+        readers: list[ArrayReader] = []
+        places = []
         for member, lead in product(members, leads):
             series = self.by_lead.get(lead)
             holders = list(series.holders(starts + lead, levels, member)) if series else []
-            if len(holders) != 1 or not isinstance(holders[0][0].read, ArrayReader):
+            if len(holders) != 1 or not isinstance(read := holders[0][0].read, ArrayReader):
                 return None
             piece, (_, times), (_, layers) = holders[0]
             if len(times) < len(starts) or (levels is not None and len(layers) < len(levels)):
                 return None
-            readers.append(piece.read)
+            readers.append(read)
             places.append(times)
         if (values := read_together(readers, places, layers)) is None:
             return None

@@ -35,7 +35,9 @@ STATE_THE_WINDOW = (
 
 def with_six_hour_totals(pieces: list[Piece]) -> list[Piece]:
     """Add the totals that can be had. Plain `total_precipitation` is left only for hourly sums."""
-    others, raw, groups = [], [], defaultdict(list)
+    others: list[Piece] = []
+    raw: list[Piece] = []
+    groups = defaultdict(list)
     for piece in pieces:
         total = piece.name == RAW and piece.facts.statistic == "sum" and piece.facts.units == "m"
         (raw if total and piece.times is not None else others).append(piece)
@@ -47,13 +49,14 @@ def with_six_hour_totals(pieces: list[Piece]) -> list[Piece]:
             piece = piece.with_field(facts=piece.facts._replace(window=window))
             groups[piece.member if numbered else None, piece.facts.ensemble, window].append(piece)
     totals = []
-    for (*kind, window), group in groups.items():
+    for (member, ensemble, window), group in groups.items():
         if window == SIX_HOURS:
             totals += group
         elif SIX_HOURS % window == ZERO:
             totals += _sums(group, window)
         else:
-            totals += _differences(group, groups.get((*kind, window - SIX_HOURS), []), window)
+            shorter = groups.get((member, ensemble, window - SIX_HOURS), [])
+            totals += _differences(group, shorter, window)
     for (*_, window), group in groups.items():
         if window == HOUR:
             others += group

@@ -129,7 +129,7 @@ class Series:
                 else:
                     overlaps[slot].append((piece, place))
         for slot, others in overlaps.items():
-            when = "" if times is None else f" at {format_time(times[slot[0]])}"
+            when = "" if times is None else f" at {format_time(times[int(slot[0])])}"
             values[slot] = _combined(values[slot], holders[owners[slot]][0], others, when)
         values[owners < 0] = np.nan
         if check:

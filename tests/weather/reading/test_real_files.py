@@ -6,7 +6,6 @@ import pytest
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather import (
     area_weights,
-    check_values,
     is_global,
     missing_for,
     open_weather,
@@ -43,7 +42,7 @@ def read(real_weather):
 )
 def test_known_values(read, file, name, time, level, point, expected):
     data = read(file)
-    check_values(data)
+    data.load()  # which checks the values
     labels = {key: value for key, value in {"time": time, "level": level}.items() if value}
     near = {"latitude": point[0], "longitude": point[1], "method": "nearest", "tolerance": 0.01}
     value = data[name].sel(labels).sel(**near).item()
@@ -107,4 +106,4 @@ def test_the_winter_sample(real_weather):
     data = open_weather([real_weather / name for name in names])
     assert dict(data.vorticity.sizes) == {"time": 360, "level": 1, "latitude": 73, "longitude": 144}
     assert data.mean_sea_level_pressure.notnull().all()
-    check_values(data)
+    data.load()  # which checks the values
