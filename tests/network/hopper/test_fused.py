@@ -151,4 +151,5 @@ def test_a_users_own_aggregation_is_honoured():
 def test_the_network_is_lowered_for_an_h100_with_one_kernel_for_all_layers():
     forward, shapes = network(SHALLOW, replace(TWIN, cpu=False))
     program = jax.jit(forward).lower(shapes_on(h100_with(), shapes)).as_text()
-    assert program.count("custom_call @mosaic_gpu") == 7 + 2
+    # The receiving nodes come in two sizes: those of the mesh, and those of the grid.
+    assert program.count("custom_call @mosaic_gpu") == len(USES) + 1

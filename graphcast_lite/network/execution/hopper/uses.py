@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from graphcast_lite.network.execution.hopper.operands import (
     HALF,
@@ -33,7 +34,7 @@ class Use(NamedTuple):
         """Seeded random operands for `run`."""
         random = np.random.default_rng(0)
 
-        def normal(*shape: int, spread: float = 1, dtype: type = jnp.bfloat16) -> Array:
+        def normal(*shape: int, spread: float = 1, dtype: DTypeLike = jnp.bfloat16) -> Array:
             return jnp.asarray((spread * random.standard_normal(shape, np.float32)).astype(dtype))
 
         def term(gathered: bool) -> Term:
