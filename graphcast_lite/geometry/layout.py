@@ -125,7 +125,7 @@ def lay_out_plainly(graph: Graph) -> Layout:
         return EdgeSet(edge_list(edges.senders, edges.receivers), edges.features, own)
 
     none = np.zeros(0, bool)
-    edge_sets = map(edge_set, (graph.grid2mesh, graph.mesh, graph.mesh2grid))
+    edge_sets = edge_set(graph.grid2mesh), edge_set(graph.mesh), edge_set(graph.mesh2grid)
     return Layout(graph.grid_nodes, graph.mesh_nodes, *edge_sets, (none, none))
 
 
@@ -153,7 +153,7 @@ def in_slots(
         size *= chunks  # empty groups make up the numbers
 
     edge: np.ndarray = np.full(size * slots, -1, np.int32)
-    edge[np.repeat((np.cumsum(groups) - groups) * slots, degree) + _count_within(degree)] = order
+    edge[_starts(groups * slots).repeat(degree) + _count_within(degree)] = order
     edge = edge.reshape(chunks, -1, slots).transpose(0, 2, 1).reshape(chunks, -1)
     senders = np.where(edge >= 0, edges.senders[edge], NOWHERE)
     owner = np.pad(owner, (0, size - len(owner)), constant_values=NOWHERE).astype(np.int32)
@@ -216,4 +216,9 @@ def tabulate(ids: Int[np.ndarray, "*chunks rows"], nodes: int) -> Segments:
 
 def _count_within(sizes: Int[np.ndarray, " runs"]) -> Int[np.ndarray, " total"]:
     """0, 1, ... within each run: sizes [2, 3] give [0, 1, 0, 1, 2]."""
-    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    starts = _starts(sizes).repeat(sizes)
+    return np.arange(len(starts)) - starts
+
+
+def _starts(sizes: Int[np.ndarray, " runs"]) -> Int[np.ndarray, " runs"]:
+    return sizes.cumsum() - sizes
