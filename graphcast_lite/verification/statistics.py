@@ -3,10 +3,12 @@
 All are totals over area, at the points that are not NaN. `metrics.py` has the second half.
 """
 
-from itertools import combinations
+from functools import cache
 
 import numpy as np
 from jaxtyping import Float
+
+from graphcast_lite.verification.frames import slices
 
 Fields = Float[np.ndarray, "case row column"]
 Members = Float[np.ndarray, "member case row column"]
@@ -18,7 +20,7 @@ ERROR_STATISTICS = (
     *("correlation", "correlations", "crps", "variance"),
 )
 EVENT_STATISTICS = ("starts", "area", "forecast", "observed", "hits", "squared_error", "variance")
-FEW_MEMBERS = 20  # up to here, going through all pairs is quicker than sorting
+SORTED_AT_ONCE = 2**15  # points, so that their members stay in the processor's cache
 
 
 def error_statistics(
@@ -53,8 +55,9 @@ def error_statistics(
     else:
         ranked = _total(np.abs(errors), weights).mean(0)
         errors -= error
-        ranked -= _total(half_mean_distance(errors), weights)
         variance = _dot(errors, errors, weights).sum(0) / (len(errors) - 1)
+        for rows in slices(len(weights), truth[:, 0].size, SORTED_AT_ONCE):
+            ranked -= _half_mean_distance(errors[:, :, rows], weights[rows])
     correlated = np.isfinite(correlation)
     correlation = np.where(correlated, correlation, 0)
     return np.stack(
@@ -106,26 +109,6 @@ def reliability_areas(
     return np.hstack([missed + happened, happened])
 
 
-def half_mean_distance(members: Float[np.ndarray, "member ..."]) -> Float[np.ndarray, "..."]:
-    """E|X - X'| / 2 over different members: what the fair CRPS takes off the mean absolute error.
-
-    See Zamo and Naveau (2018). The members must be small numbers, such as anomalies.
-    """
-    n = len(members)
-    if n <= FEW_MEMBERS:
-        # |a - b| = 2 max(a, b) - a - b, which saves a pass over each pair.
-        larger, scratch = np.zeros_like(members[0]), np.empty_like(members[0])
-        for a, b in combinations(members, 2):
-            larger += np.maximum(a, b, out=scratch)
-        apart = 2 * larger - (n - 1) * members.sum(0)
-    else:
-        # Once sorted, member i exceeds i others and trails n - 1 - i, so no pairs are formed.
-        ordered = np.moveaxis(members, 0, -1).copy()
-        ordered.sort()
-        apart = ordered @ (2 * np.arange(n, dtype=members.dtype) - (n - 1))
-    return apart / (n * (n - 1))
-
-
 def near(angles: Members, truth: Fields) -> Members:
     """Directions in degrees, moved by whole turns so that plain differences are the short ones.
 
@@ -134,6 +117,32 @@ def near(angles: Members, truth: Fields) -> Members:
     radians = np.deg2rad(angles)
     centre = np.rad2deg(np.arctan2(np.sin(radians).sum(0), np.cos(radians).sum(0)))
     return truth + ((centre - truth + 180) % 360 - 180) + ((angles - centre + 180) % 360 - 180)
+
+
+def _half_mean_distance(members: Members, weights: Weights) -> np.ndarray:
+    """The total of E|X - X'| / 2 over different members, which it overwrites.
+
+    The fair CRPS takes this off the mean absolute error (Zamo and Naveau, 2018).
+    """
+    n, (spare, *fields) = len(members), (np.empty_like(members[0]), *members)
+    for i, j in _sorting_network(n):  # on whole fields, which is quicker than point by point
+        np.minimum(fields[i], fields[j], out=spare)
+        np.maximum(fields[i], fields[j], out=fields[j])
+        fields[i], spare = spare, fields[i]
+    # Once sorted, member i exceeds i others and trails n - 1 - i, so no pairs are formed.
+    totals = np.array([_total(field, weights) for field in fields])
+    return (2 * np.arange(n) - (n - 1)) @ totals / (n * (n - 1))
+
+
+@cache
+def _sorting_network(n: int) -> list[tuple[int, int]]:
+    """The pairs to put in order, one after another, in Batcher's odd-even merge sort."""
+    pairs = []
+    for size in (2**power for power in range((n - 1).bit_length())):  # of the runs to merge
+        for gap in (size >> shift for shift in range(size.bit_length())):
+            lower = [i for i in range(gap % size, n - gap) if (i - gap % size) % (2 * gap) < gap]
+            pairs += [(i, i + gap) for i in lower if i // (2 * size) == (i + gap) // (2 * size)]
+    return pairs
 
 
 def _histogram(labels: np.ndarray, weights: Weights, count: int) -> np.ndarray:

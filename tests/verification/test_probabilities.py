@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import graphcast_lite as gl
+from graphcast_lite.verification.statistics import ERROR_STATISTICS, error_statistics
 from graphcast_lite.weather.forecasts import LEAD
 from tests.verification.cases import (
     MSL,
@@ -43,6 +44,16 @@ def test_rank_histograms_agree_with_an_independent_library(name):
     )
     ours = numbered(gl.evaluate(forecast, truth)[name], "rank", 6)
     assert_allclose(ours, expected.transpose("rank", LEAD), rtol=1e-6)
+
+
+def test_the_crps_of_any_number_of_members_is_that_of_all_their_pairs():
+    random = np.random.default_rng(0)
+    for n in [*range(2, 36), 51, 100]:
+        members, truth = np.split(random.standard_normal((n + 1, 1, 1, 200)), [n])
+        apart = np.abs(members[:, None] - members).sum() / (2 * n * (n - 1))
+        found = error_statistics(members, truth[0], None, np.ones(1))[0]
+        expected = np.abs(members - truth).sum() / n - apart
+        assert found[ERROR_STATISTICS.index("crps")] == pytest.approx(expected, rel=1e-12)
 
 
 def test_brier_scores_agree_with_an_independent_library():
