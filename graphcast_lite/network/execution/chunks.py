@@ -93,7 +93,9 @@ def _loop_in_place(
 
     @jax.jit  # so that it is traced once
     def work(pieces: list[Array]) -> PyTree:
-        return to_bits(on_chunk(_look_up(tables, structure.unflatten(pieces), schedule)), schedule)
+        return to_bits(
+            on_chunk(_look_up(tables, jax.tree.unflatten(structure, pieces), schedule)), schedule
+        )
 
     pieces = [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in arrays]
     shapes, result_structure = jax.tree.flatten(work.eval_shape(pieces))
@@ -115,7 +117,7 @@ def _loop_in_place(
 
     arrays = jax.lax.fori_loop(0, chunks, fill, arrays)
     results = [arrays[i][..., : result.shape[-1]] for i, result in zip(places, shapes, strict=True)]
-    return result_structure.unflatten(results)
+    return jax.tree.unflatten(result_structure, results)
 
 
 def _has_room(stacked: Array, piece: jax.ShapeDtypeStruct) -> bool:
@@ -155,5 +157,9 @@ def _read(schedule: Schedule, stand_in: Array, table: Array, rows: Segments) -> 
 _gather = jax.custom_vjp(_read, nondiff_argnums=(0,))
 _gather.defvjp(
     lambda schedule, stand_in, table, rows: (_read(schedule, stand_in, table, rows), rows),
-    lambda schedule, rows, cotangents: (add_to_segments(*cotangents, rows), None, None),
+    lambda schedule, rows, cotangents: (
+        add_to_segments(cotangents[0], cotangents[1], rows),
+        None,
+        None,
+    ),
 )

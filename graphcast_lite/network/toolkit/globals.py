@@ -28,7 +28,9 @@ class Batch(NamedTuple):
 
         def all_in_one(count: int, rows: int) -> Segments:
             index = np.arange(rows, dtype=np.int32)
-            return Segments(np.where(index < count, 0 * index, NOWHERE), (index[:count, None],))
+            graph = np.zeros_like(index)
+            graph[count:] = NOWHERE
+            return Segments(graph, (index[:count, None],))
 
         groups = links.filled.shape[0] * links.filled.shape[2]
         return cls(jnp.zeros(1), all_in_one(nodes, rows or nodes), all_in_one(groups, groups))
