@@ -1,6 +1,6 @@
 """A read-only Zarr store on a web server. A failed request is an error, never a chunk of NaN."""
 
-from collections.abc import AsyncIterator
+from typing import NoReturn
 
 from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
@@ -52,7 +52,7 @@ class RemoteStore(ObjectStore):
         with explained(f"{self}/{key}"):
             return await super().get(f"{self.folder}/{key}".lstrip("/"), prototype, byte_range)
 
-    def list_dir(self, prefix: str = "") -> AsyncIterator[str]:
+    def list_dir(self, prefix: str = "") -> NoReturn:
         raise GraphCastError(
             f"{self} has no consolidated metadata, and a web server cannot list it. "
             "Run zarr.consolidate_metadata on it, or download it."

@@ -73,7 +73,8 @@ def grib_pieces(path: Path, origin: str) -> list[Piece]:
     except (ImportError, RuntimeError) as error:
         raise Unreadable("GRIB needs the `grib` extra: pip install cfgrib eccodes") from error
     stream = cfgrib.FileStream(str(path), errors="raise")
-    pieces, reasons = [], {}
+    pieces = []
+    reasons: dict[str, None] = {}  # for leaving messages out, in the order met
     try:
         with _LOCK:
             for address, run, digest in headers(path, lambda start: stream[start]["totalLength"]):

@@ -4,7 +4,7 @@ It has a line of JSON for the job, then one for each block, added once the block
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -95,9 +95,10 @@ class Journal:
         return sum(entry.stop - entry.first for entry in self.entries)
 
 
-def whole_runs(entries: Iterable[Entry], steps: int) -> list[Entry]:
+def whole_runs(entries: list[Entry], steps: int) -> list[Entry]:
     """The entries up to the last point at which every run that had begun had all its `steps`."""
-    entries, under_way, end = list(entries), set(), 0
+    under_way: set[Run] = set()
+    end = 0
     for count, entry in enumerate(entries, 1):
         under_way = under_way - {entry.run} if entry.stop == steps else under_way | {entry.run}
         end = end if under_way else count
@@ -112,7 +113,7 @@ def gathered_labels(entries: list[Entry], whole: xr.Dataset, one_step: xr.Datase
         values = np.zeros([whole.sizes[dim] for dim in dims], label.dtype)
         for entry in entries:
             stored = np.array(entry.labels[str(name)])
-            values[*entry.run, entry.first : entry.stop] = stored.astype(label.dtype)
+            values[entry.run][entry.first : entry.stop] = stored.astype(label.dtype)
         # Along a dimension that the coordinate lacks, any position that was written will do.
         written = dict(zip(dims, (*entry.run, entry.first), strict=True))
         place = {dim: at for dim, at in written.items() if dim not in label.dims}
