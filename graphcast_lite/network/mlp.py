@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 import haiku as hk
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from graphcast_lite.errors import GraphCastError
@@ -79,7 +78,7 @@ class MLP:
         x = sum(terms[1:], terms[0])
         biases = list(self.b)
         if any(isinstance(part, ProjectedWithBias) for part in inputs):
-            biases[0] = np.zeros(biases[0].shape, np.float32)
+            biases[0] = jnp.zeros_like(biases[0])
         for w, b in zip(self.w, biases, strict=False):
             x = matmul(swish(x, b, dtype), w)
         if self.scale is None or self.offset is None:

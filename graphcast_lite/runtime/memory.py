@@ -107,7 +107,7 @@ def memory_needed(job: Job, schedule: Schedule) -> int:
     row = job.architecture.latent_size * jnp.dtype(job.precision).itemsize
     always = SLACK + job.extra + 4 * job.weights + 16 * (rows.links + rows.edges)
     if not job.steps:
-        frames = job.frames + 1  # the last is on its way to the host
+        frames: float = job.frames + 1  # the last is on its way to the host
         return int(always + frames * frame + row * _forecast_rows(rows, schedule, frame / row))
     state = 5 * 4 * (job.weights - job.frozen)  # a gradient, its sum, two moments and an average
     frames = job.batch * _gradient_frames(job, schedule)

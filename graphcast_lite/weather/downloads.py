@@ -75,7 +75,9 @@ def _retrieve(
     def downloader(address: str, scratch: str, _: pooch.Pooch) -> None:
         size = int(headers.get("Content-Length", 0))
         shown = {"disable": size < _BAR_BYTES, "delay": 0}  # pooch's reset defeats a delay.
-        with progress(desc=path.name[:30], total=size, unit="B", unit_scale=True, **shown) as bar:
+        with progress(
+            None, desc=path.name[:30], total=size, unit="B", unit_scale=True, **shown
+        ) as bar:
             get = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**20, **_options())
             get(address, scratch, None)
         if not check(Path(scratch)):

@@ -24,7 +24,7 @@ class Gathered(NamedTuple):
 class Deferred(NamedTuple):
     """Stands for `function(*inputs)`, which is computed one chunk at a time."""
 
-    function: Callable[..., Array]
+    function: Callable[..., PyTree]
     inputs: tuple[PyTree, ...]
 
 

@@ -6,14 +6,14 @@ This class is the seam between what a network computes and how. The fused kernel
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PyTree
 
-from graphcast_lite.geometry.layout import EdgeSet, Links, Segments, chunking
+from graphcast_lite.geometry.layout import EdgeSet, Links, chunking
 from graphcast_lite.network.aggregation import Aggregation
 from graphcast_lite.network.execution.bits import from_bits, to_bits
 from graphcast_lite.network.execution.chunks import Deferred, Gathered, map_chunks, sources_of
@@ -23,7 +23,7 @@ from graphcast_lite.network.mlp import MLP, Projected, Update, project
 from graphcast_lite.network.updates import merge
 
 Rows = Float[Array, "rows width"]
-Edges = PyTree  # an array with a row for each edge, None, or what `embed_links` gives
+Edges: TypeAlias = PyTree  # an array with a row for each edge, None, or what `embed_links` gives
 
 
 class ReceiverTerms(NamedTuple):
@@ -124,7 +124,9 @@ class Executor:
             cut = partial(
                 jax.lax.dynamic_slice_in_dim, start_index=first, slice_size=len(index), axis=-1
             )
-            return gather(inputs.stack(jax.tree.map(cut, inputs.fields)), Segments(index - first))
+            return inputs.stack(jax.tree.map(cut, inputs.fields)).take(
+                index - first, 0, mode="clip"
+            )
 
         return Deferred(stack, (jnp.arange(rows),)), points
 
@@ -139,7 +141,9 @@ class Executor:
         """A row for every edge."""
         return self._map_rows(_same, embedded)
 
-    def embed_links(self, embed: MLP, update: Update, edges: EdgeSet, dtype: DTypeLike) -> Edges:
+    def embed_links(
+        self, embed: MLP, update: Update | None, edges: EdgeSet, dtype: DTypeLike
+    ) -> Edges:
         """Edges that only `update` reads, and so can be multiplied by its weights in advance."""
         features = jnp.asarray(edges.features, dtype)
         if not (self.schedule.keep_link_terms and isinstance(update, MLP)):

@@ -60,7 +60,7 @@ class GlobalNode:
             rows = rows.reshape(*filled.shape[1:], rows.shape[1])
             return self.aggregation.over_slots(rows, filled[0, ..., None], queries)
 
-        def reduce(rows: Array, filled: Array, of: Segments) -> Array:
+        def reduce(rows: Array, filled: Array | np.ndarray, of: Segments) -> Array:
             each = None if queries is None else gather(queries, of)
             summary = map_chunks(self.schedule, over_slots, len(filled), rows, filled, each)
             return self.aggregation.over_groups(summary, of, len(batch.graphs))
@@ -93,9 +93,10 @@ class Registers:
         return jax.lax.collapse(mixed, 1).astype(nodes.dtype)
 
     def pool(
-        self, registers: Array, nodes: Array, edges: Array | None, links: Links, batch: Batch
+        self, registers: Array | None, nodes: Array, edges: Array | None, links: Links, batch: Batch
     ) -> tuple[Float[Array, "graphs*count width"], None]:
         """What each register takes from the nodes. It does not look at edges."""
+        assert registers is not None
         write, graphs = self.write, len(batch.graphs)
         keys, values = (write.split(f(nodes)) for f in (write.key, write.value))
         scores = _scores(keys, _beside_nodes(write, write.query(registers), batch))

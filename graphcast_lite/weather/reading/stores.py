@@ -50,7 +50,7 @@ def _open(location: Path | str, origin: str) -> xr.Dataset:
 
     # As text, a path with `::` in it would be taken for a chain of URLs.
     is_local = isinstance(location, Path)
-    store = (
+    store: Any = (  # xarray takes any Zarr store, though its types do not say so
         zarr.storage.LocalStore(location, read_only=True)
         if is_local
         else RemoteStore(str(location))
@@ -58,10 +58,11 @@ def _open(location: Path | str, origin: str) -> xr.Dataset:
     dataset = xr.open_dataset(store, **_UNDECODED)
     for variable in dataset.variables.values():
         _check(variable.encoding)
-    group = zarr.open_group(store, mode="r")  # Not every xarray passes on the fill value.
+    group: Any = zarr.open_group(store, mode="r")  # Not every xarray passes on the fill value.
     names = [str(name) for name, field in dataset.items() if field.ndim > 1]
     if strict := {n for n in names if _hides_absent_chunks(dataset[n], group[n].fill_value)}:
-        return xr.open_dataset(StrictStore(store, strict, origin), **_UNDECODED)
+        store = StrictStore(store, strict, origin)
+        return xr.open_dataset(store, **_UNDECODED)
     return dataset
 
 

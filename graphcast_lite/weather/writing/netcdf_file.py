@@ -54,7 +54,7 @@ class NetCDFWriter(ArrayWriter):
             self.file = netCDF4.Dataset(self.path, "a")
             self.file.set_auto_maskandscale(False)
             for name in self.whole.data_vars:
-                self.file[name].set_var_chunk_cache(1)
+                self.file[str(name)].set_var_chunk_cache(1)
 
     def _create(self) -> None:
         skeleton(self.whole).to_netcdf(self.path, engine="netcdf4")

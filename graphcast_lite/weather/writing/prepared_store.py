@@ -42,7 +42,7 @@ def _begin(draft: Path, data: xr.Dataset, recipe: str, overwrite: bool) -> int:
     if draft.exists():
         attrs = zarr_store.open_group(draft).attrs if is_store(draft) else {}
         if attrs.get(RECIPE) == recipe:
-            done = int(attrs.get(DONE, 0))
+            done = int(str(attrs.get(DONE, 0)))
         elif RECIPE not in attrs or not overwrite:
             remedy = "Delete it, or add --overwrite" if RECIPE in attrs else "Move or delete it"
             raise GraphCastError(f"{draft} was begun with other inputs or options. {remedy}.")

@@ -66,7 +66,7 @@ def create_store(path: Path, whole: xr.Dataset) -> None:
             dtype="f4",
             fill_value=np.nan,
             compressors=None,  # Weather in float32 barely shrinks, and slowly.
-            attributes={**attributes, "_ARRAY_DIMENSIONS": field.dims},
+            attributes={**attributes, "_ARRAY_DIMENSIONS": list(map(str, field.dims))},
         )
     zarr.consolidate_metadata(LocalStore(path), zarr_format=2)
 
