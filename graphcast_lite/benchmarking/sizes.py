@@ -72,7 +72,7 @@ def random_model(size: Size, precision: str = "bfloat16") -> Model:
     statistics = {}
     for name in task.variables:
         mean, spread = _typical(name, task)
-        statistics[name] = np.float32(np.broadcast_arrays(mean, spread, spread / 10))
+        statistics[name] = np.array(np.broadcast_arrays(mean, spread, spread / 10), np.float32)
     rows = round(180 / size.resolution)
     grid = np.linspace(-90, 90, rows + 1), np.arange(2 * rows) * size.resolution
     static = xr.Dataset(
@@ -86,7 +86,9 @@ def random_model(size: Size, precision: str = "bfloat16") -> Model:
 def random_weather(model: Model, frames: int = 2) -> xr.Dataset:
     """So many frames of seeded noise, which `model` accepts as weather."""
     task, grid = model.task, tuple(model.static.sizes[axis] for axis in GRID)
-    fields = {name: (("time", *GRID), _noise(name, task, (frames, *grid))) for name in SURFACE}
+    fields: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+        name: (("time", *GRID), _noise(name, task, (frames, *grid))) for name in SURFACE
+    }
     for name in UPPER_AIR:
         shape = frames, len(task.levels), *grid
         fields[name] = ("time", "level", *GRID), _noise(name, task, shape)
@@ -108,5 +110,5 @@ def _noise(name: str, task: Task, shape: tuple[int, ...]) -> np.ndarray:
     mean, spread = _typical(name, task)
     values = np.random.default_rng(len(name)).random(shape, np.float32)
     values *= 2 * spread
-    values += np.float32(mean - spread)[..., None, None]
+    values += np.asarray(mean - spread, np.float32)[..., None, None]
     return values

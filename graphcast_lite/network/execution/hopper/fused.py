@@ -6,7 +6,7 @@ other aggregations, globals, and updates that are not MLPs.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -85,7 +85,8 @@ class FusedExecutor(Executor):
         terms = tuple(Term(project(other)) for project, other in pairs)
         if x.shape[1] < WIDTH:
             x = _pad_channels(x)
-        return self.mlp(prepared.weights, x, terms, x if residual else None).rows[:, :outputs]
+        rows = self.mlp(prepared.weights, x, terms, x if residual else None).rows
+        return cast(Array, rows)[:, :outputs]
 
     def update_edges(
         self,
@@ -98,12 +99,13 @@ class FusedExecutor(Executor):
         context: Rows | None,
         residual: bool,
     ) -> tuple[Edges, Rows | Deferred]:
+        terms: tuple[Term, ...]
         if isinstance(edges, LinkEdges) and type(aggregation) is not Sum:
             edges = edges.for_xla()
         if isinstance(edges, LinkEdges):
             prepared, x, terms = edges.update, None, (Term(edges.table, edges.tiling.features),)
         elif isinstance(edges, MeshEdges):
-            prepared = update if isinstance(update, PreparedMLP) else prepare(update)
+            prepared = update if isinstance(update, PreparedMLP) else prepare(cast(MLP, update))
             x, terms = edges.values, ()
         else:
             operands = links, edges, senders, receivers, context, residual
@@ -111,8 +113,8 @@ class FusedExecutor(Executor):
         (send, receive), tiling = prepared.projections, edges.tiling
         terms += Term(send(senders), tiling.senders), Term(receive(receivers), tiling.receivers)
         values, sums = self.mlp(prepared.weights, x, terms, x, tiling.groups)
-        received = segment_sum(sums, links.receivers, len(receivers))
-        return None if x is None else MeshEdges(values, tiling), received
+        received = segment_sum(cast(Array, sums), links.receivers, len(receivers))
+        return None if values is None else MeshEdges(values, tiling), received
 
     def embed_edges(
         self, embed: MLP, blocks: Sequence[PyTree], edges: EdgeSet, dtype: DTypeLike
@@ -131,7 +133,9 @@ class FusedExecutor(Executor):
             return super().expand_edges(embedded)
         return embedded._replace(values=embedded.values[embedded.tiling.features])
 
-    def embed_links(self, embed: MLP, update: Update, edges: EdgeSet, dtype: DTypeLike) -> Edges:
+    def embed_links(
+        self, embed: MLP, update: Update | None, edges: EdgeSet, dtype: DTypeLike
+    ) -> Edges:
         if not (self._applies(dtype) and isinstance(update, MLP) and _is_plain_mlp(update, 3)):
             return super().embed_links(embed, update, edges, dtype)
         table = embed(jnp.asarray(edges.features, dtype)) @ as_term(update.shares[0])

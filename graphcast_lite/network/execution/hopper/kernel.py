@@ -4,7 +4,7 @@ Nothing in between goes to the card's main memory. The order of the lines matter
 registers are full: the tests fail if a change makes the assembler spill more than a few.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from itertools import chain
 from typing import NamedTuple
@@ -60,6 +60,7 @@ def update_tile(
 
     # The first layer. Its products start from the gathered terms, which load while `x` does.
     terms = partial(_sum_terms, arrays, indices)
+    hidden: Iterable[Array]
     if x is None:
         hidden = (_swish(terms(column)) for column in range(0, WIDTH, STRIP))
     else:
@@ -76,7 +77,8 @@ def update_tile(
     _prefetch(arrays, number + 2 * lax.axis_size("core"))
 
     # The second layer. It is centred, so LayerNorm needs only the sum of squares.
-    strips, squares = [], 0.0
+    strips: list[Array] = []
+    squares: Array | float = 0.0
     for column in range(0, len(weights.b1), HALF):
         bias = _half(partial(registers.broadcast, weights.b1), column)
         half = ring.multiply(tile, next(products), bias)
@@ -130,7 +132,8 @@ def _half(strip_at: Callable[[int], Array], first: int) -> Array:
 
 def _load(values: Ref, number: Array) -> Array:
     """A value for each row of a tile."""
-    return plgpu.load(values.at[pl.ds(number * TILE, TILE)], layout=PER_ROW, optimized=False)
+    mine = values.at[pl.ds(number * TILE, TILE)]
+    return plgpu.load(mine, layout=PER_ROW, optimized=False)  # type: ignore[call-arg]
 
 
 def _per_row(values: Array) -> Array:
@@ -147,7 +150,7 @@ def _row_indices(term: Term, number: Array) -> Array:
 
 def _prefetch(arrays: Arrays, number: Array) -> None:
     """Start a later tile's own rows on their way to the cache."""
-    own = [term.table for term in arrays.terms if term.rows is None]
+    own: list[Ref] = [term.table for term in arrays.terms if term.rows is None]
     for array in own if arrays.x is None else [arrays.x, *own]:
         rows = pl.ds(jnp.minimum(number * TILE, len(array) - TILE), TILE)
         for column in range(0, WIDTH, HALF):

@@ -42,7 +42,8 @@ def fused_mlp(
     The rows are a multiple of 128. The residual, which may be `x` itself, is updated in place.
     """
     heights = {len(term.table if term.rows is None else term.rows) for term in terms}
-    heights |= {len(a) for a in (x, residual, groups and groups.filled) if a is not None}
+    filled = None if groups is None else groups.filled
+    heights |= {len(array) for array in (x, residual, filled) if array is not None}
     rows = max(heights)
     if len(heights) > 1 or rows % ROW_MULTIPLE:
         raise ValueError(f"The operands have {heights} rows, not one multiple of {ROW_MULTIPLE}.")

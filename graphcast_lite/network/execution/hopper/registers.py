@@ -31,7 +31,8 @@ STRIP, DEPTH = 32, 64
 BF16, F32 = jnp.bfloat16, jnp.float32
 PRODUCT, PER_ROW = plgpu.Layout.WGMMA, plgpu.Layout.WGMMA.reduce(1)
 SWIZZLED = (plgpu.TilingTransform((8, DEPTH)), plgpu.SwizzleTransform(2 * DEPTH))
-READ_ONLY = plgpu.RefType(write=False) if jax.__version_info__ >= (0, 12) else plgpu.RefType()
+_NO_WRITES: dict[str, Any] = {"write": False} if jax.__version_info__ >= (0, 12) else {}
+READ_ONLY = plgpu.RefType(**_NO_WRITES)
 
 
 def opaque(number: int) -> Array:
@@ -72,7 +73,7 @@ def widen(strip: Array) -> Array:
     @plgpu.inline_mgpu(arg_types=(PRODUCT,), return_type=_result(F32))
     def convert(_: Any, strip: mgpu.FragmentedArray) -> mgpu.FragmentedArray:
         # The copy keeps the compiler from turning this back into its own, slower conversion.
-        words = [
+        words: list[Any] = [
             llvm.inline_asm(_i32(), [word], "mov.b32 $0, $1;", "=r,r") for word in _words(strip)
         ]
         return _array([_two_floats(word) for word in words])
@@ -140,7 +141,7 @@ def sum_groups(tile: Ref, slots: int, sums: Ref, first: Array) -> None:
         start = _at(mgpu.utils.memref_ptr(tile), column // DEPTH * (8 * DEPTH))
         out = _at(_row(sums, _value(first)), column)
         for group in range(TILE // slots):
-            total = None
+            total: Any = None
             for band, row in (divmod(group * slots + slot, 8) for slot in range(slots)):
                 place = _at(
                     _at(start, (column % DEPTH) ^ (8 * row)), band * 8 * WIDTH + row * DEPTH

@@ -32,5 +32,9 @@ def tile_edges(edges: EdgeSet) -> Tiling:
         return jnp.pad(tiles, ((0, 0), (0, TILE % slots))).ravel().astype(jnp.int32)
 
     receivers = jnp.arange(groups) if links.receivers is None else links.receivers.ids
-    indices = map(in_tiles, (edges.feature_rows.ids, links.senders.ids, receivers))
-    return Tiling(*indices, Groups(in_tiles(links.filled).astype(jnp.float32), slots, groups))
+    return Tiling(
+        in_tiles(edges.feature_rows.ids),
+        in_tiles(links.senders.ids),
+        in_tiles(receivers),
+        Groups(in_tiles(links.filled).astype(jnp.float32), slots, groups),
+    )
