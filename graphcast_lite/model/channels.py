@@ -1,6 +1,7 @@
 """Between named variables and numbered channels."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from graphcast_lite.weather.grid import Grid
 
 STATISTICS = ("mean", "stddev", "diffs_stddev")  # the labels of the `statistic` dimension
 GRID = ("latitude", "longitude")
+LARGE_FRAMES = 2**28  # bytes
 
 
 class Scales(NamedTuple):
@@ -52,12 +54,17 @@ def pack(
     """
     grid = [weather.sizes[axis] for axis in GRID]
     frames = np.zeros((weather.sizes["time"], len(task.outputs), *grid), np.float32)
-    for name, channels in task.slices.items():
+
+    def fill(name: str, channels: slice) -> None:
         if name in weather:
             field = weather.variables[name].transpose("time", ..., *GRID)
             frames[:, channels] = field.values.reshape(len(frames), -1, *grid)
         if name in nan_mask:
             np.copyto(frames[:, channels], np.nan, where=nan_mask.variables[name].values)
+
+    with ThreadPoolExecutor(4) as threads:  # one thread fills fresh memory slowly
+        each = threads.map if frames.nbytes > LARGE_FRAMES else map
+        list(each(fill, *zip(*task.slices.items(), strict=True)))
     return frames
 
 

@@ -19,7 +19,7 @@ from graphcast_lite.model.given_forcings import ForcingSource, IncompleteForcing
 from graphcast_lite.model.members import Members
 from graphcast_lite.model.model_file import ModelFile
 from graphcast_lite.model.perturbations import perturbation
-from graphcast_lite.model.view import Shown
+from graphcast_lite.model.view import Shown, View
 from graphcast_lite.network import Schedule
 from graphcast_lite.products import Step
 from graphcast_lite.progress import progress
@@ -136,16 +136,22 @@ class Runs:
         shown: Shown,
     ) -> Iterator[Result] | None:
         """Begin one run, unless its start is unusable. Another process's gives placeholders."""
-        weather = self._load(start) if _is_local(device) else None
-        if not share(np.bool_(weather is not None), _is_local(device)):
+        mine = _is_local(device)
+        if not share(np.bool_(mine and self._load(start) is not None), mine):
             self.starts.skipped.setdefault(start, f"Process {device.process_index} gave the cause.")
             return None
-        if weather is None:
+        if not mine:
             return repeat((np.zeros(shown.shape, np.float32), np.False_))
-        if member == len(self.members) - 1:
-            self._loaded.clear()
+        return _one_ahead(self._run(start, member, device, schedule, shown.view))
+
+    def _run(
+        self, start: np.datetime64, member: int, device: jax.Device, schedule: Schedule, view: View
+    ) -> Iterator[Result]:
+        """The steps from a loaded start. Its last member frees it before the device needs room."""
         model, task, members = self.model, self.model.task, self.members
+        weather = self._loaded.pop(start) if member == len(members) - 1 else self._loaded[start]
         weather = weather.isel(number=member, missing_dims="ignore")
+        engine = self.engine(schedule, weather, device)  # it embeds while the frames are packed
         frames = pack(task, weather, model.nan_mask)
         if members.perturb and member:
             grid = self.starts.latitude, self.starts.longitude
@@ -153,8 +159,7 @@ class Runs:
             frames += members.perturb * scales(task, model.statistics).output_stddev * noise
         static = pack_static(task, model.with_own_static(weather))
         forcings = each_step(self.forcing.read, self._times(start), task.frames)
-        engine, key = self.engine(schedule, weather, device), members.key(member, start)
-        return _one_ahead(engine.run(frames, static, forcings, key, shown.view))
+        return engine.run(frames, static, forcings, members.key(member, start), view)
 
     def _load(self, start: np.datetime64) -> xr.Dataset | None:
         """The frames of a start, kept for its other members. None if it has to be skipped."""
