@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from operator import itemgetter
 
 import haiku as hk
 import jax
@@ -80,7 +79,7 @@ def each_step(
     for first in range(0, len(times) - frames, FORCING_STEPS):
         block = read(times[first : first + FORCING_STEPS + frames])
         for step in range(len(block.clock) - frames):  # type: ignore[arg-type]
-            yield jax.tree.map(itemgetter(slice(step, step + frames + 1)), block)
+            yield block.window(step, frames + 1)
 
 
 def to_page_locked(array: Array) -> Array:

@@ -31,9 +31,15 @@ class Forcings(NamedTuple):
     clock: Float[ArrayLike, "times 5"]
     given: dict[str, Float[ArrayLike, "times lat lon"]]
 
-    def window(self, first: ArrayLike, count: int) -> "Forcings":
+    def window(self, first: int | Array, count: int) -> "Forcings":
         """The `count` times from position `first`, which may be a traced value."""
-        return jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, first, count), self)
+        if isinstance(first, jax.core.Tracer):
+            return jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, first, count), self)
+        if not 0 <= first <= len(self.clock) - count:
+            raise IndexError(
+                f"{count} times from position {first} are not among {len(self.clock)}."
+            )
+        return jax.tree.map(lambda x: x[first : first + count], self)
 
 
 class Clock(NamedTuple):

@@ -58,6 +58,14 @@ def test_a_mistake_gets_a_few_lines_and_no_output(forecast, parity, tmp_path, ar
     assert not list(tmp_path.iterdir())
 
 
+def test_perturbed_starts_in_grib_still_give_no_quantiles(forecast, command, parity, tmp_path):
+    pytest.importorskip("eccodes")
+    options = ["--members=2", "--perturb=0.5", "--variables=t2m", "-o", tmp_path / "f.grib2"]
+    assert forecast(parity / "input.nc", *options)[0] == 0
+    status, printed = command("extract", options[-1], "--quantiles=0.5", "-o", tmp_path / "q.nc")
+    assert (status, "perturbed starts" in printed) == (1, True)
+
+
 def test_running_out_of_memory_is_no_traceback(forecast, parity, tmp_path, monkeypatch):
     def exhausted(*_):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")

@@ -44,6 +44,8 @@ def test_the_rollout_is_the_forecast_and_maps_over_starts(parity_model, parity_w
 def test_forcings_of_the_wrong_length_are_refused(parity_model, arrays):
     with pytest.raises(ValueError, match="not 2 and 4"):
         parity_model.stepper().step(*arrays)
+    with pytest.raises(IndexError, match="3 times from position 2"):
+        arrays[-1].window(2, 3)
 
 
 class Unconnected(GraphCast):
