@@ -78,7 +78,7 @@ def each_step(
     """The forcings of each step through `times`, which begin with those of the `frames` frames."""
     for first in range(0, len(times) - frames, FORCING_STEPS):
         block = read(times[first : first + FORCING_STEPS + frames])
-        for step in range(len(block.clock) - frames):  # type: ignore[arg-type]
+        for step in range(len(block.clock) - frames):
             yield block.window(step, frames + 1)
 
 

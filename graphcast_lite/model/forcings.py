@@ -28,7 +28,7 @@ class Forcings(NamedTuple):
             not vary may have length 1.
     """
 
-    clock: Float[ArrayLike, "times 5"]
+    clock: Float[Array | np.ndarray, "times 5"]
     given: dict[str, Float[ArrayLike, "times lat lon"]]
 
     def window(self, first: int | Array, count: int) -> "Forcings":

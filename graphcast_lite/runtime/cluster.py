@@ -104,5 +104,5 @@ def announce(value: Any) -> Any:
     if jax.process_count() == 1:
         return value
     text = np.frombuffer(json.dumps(value).encode(), np.uint8)
-    size = share(np.int32(len(text)), is_leader())
+    size = int(share(np.int32(len(text)), is_leader()))
     return json.loads(share(np.resize(text, size), is_leader()).astype(np.uint8).tobytes())

@@ -48,6 +48,7 @@ def test_nothing_is_overwritten_unasked_and_an_input_never(forecast, parity, tmp
         (["-o", "forecast.csv"], "Add --sites"),
         (["-o", "forecast.txt"], ".nc, .zarr or .grib2"),
         (["--members", "2"], "--config ensemble"),
+        (["--members=2", "--perturb=0.5", "-o", "forecast.grib2"], "GRIB cannot record"),
     ],
 )
 def test_a_mistake_gets_a_few_lines_and_no_output(forecast, parity, tmp_path, arguments, message):
@@ -56,14 +57,6 @@ def test_a_mistake_gets_a_few_lines_and_no_output(forecast, parity, tmp_path, ar
     assert message in printed
     assert len(printed.splitlines()) < 6
     assert not list(tmp_path.iterdir())
-
-
-def test_perturbed_starts_in_grib_still_give_no_quantiles(forecast, command, parity, tmp_path):
-    pytest.importorskip("eccodes")
-    options = ["--members=2", "--perturb=0.5", "--variables=t2m", "-o", tmp_path / "f.grib2"]
-    assert forecast(parity / "input.nc", *options)[0] == 0
-    status, printed = command("extract", options[-1], "--quantiles=0.5", "-o", tmp_path / "q.nc")
-    assert (status, "perturbed starts" in printed) == (1, True)
 
 
 def test_running_out_of_memory_is_no_traceback(forecast, parity, tmp_path, monkeypatch):
@@ -89,8 +82,11 @@ def test_help_imports_nothing_heavy():
 def test_two_processes_share_the_starts(parity, parity_model, tmp_path, second_lead, status):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    starts = {"start": "2021-12-31T18", "end": "2022-01-01T06"}
-    run = [sys.executable, "-m", "graphcast_lite", "forecast", parity / "input.nc"]
+    starts = {"start": "2021-12-31T18", "end": "2022-01-01T12"}
+    weather, broken = tmp_path / "weather.nc", gl.open_weather(parity / "input.nc").load()
+    broken.temperature[4, 0, 0, 0] = float("nan")  # in the last start, which the second one takes
+    broken.to_netcdf(weather)
+    run = [sys.executable, "-m", "graphcast_lite", "forecast", weather]
     run += ["--model", parity / "era5.npz", "--stats", parity / "stats", "--precision=float32"]
     run += [f"--{key}={value}" for key, value in starts.items()]
     run += ["-o", tmp_path / "f.nc", f"--coordinator=127.0.0.1:{port}", "--processes=2"]
@@ -100,7 +96,8 @@ def test_two_processes_share_the_starts(parity, parity_model, tmp_path, second_l
     ]
     assert [process.wait(300) for process in processes] == [status, status]
     if status:
-        assert not list(tmp_path.iterdir())
+        assert list(tmp_path.iterdir()) == [weather]
     else:
-        expected = parity_model.forecast(parity / "input.nc", "12h", **starts)
+        expected = parity_model.forecast(weather, "12h", **starts)
+        assert expected.sizes["time"] == 3
         xr.testing.assert_equal(xr.load_dataset(tmp_path / "f.nc"), expected)
