@@ -90,8 +90,8 @@ def _frames(chart: Chart, fields: list[xr.DataArray], member: int | None) -> Ite
         if background is None:
             # The text and axes take longer to draw than the weather, so they are drawn once.
             layers.colour_bar([chart.axes], drawn[0], chart.label)
-            for artist in (*drawn, chart.caption, chart.coasts):
-                artist.set_animated(True)
+            for changing in (*drawn, chart.caption, chart.coasts):
+                changing.set_animated(True)
             canvas.draw()
             background = canvas.copy_from_bbox(chart.figure.bbox)
         canvas.restore_region(background)

@@ -4,6 +4,7 @@ import io
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -29,7 +30,9 @@ BASELINE_COLOURS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 class Picture(Figure):
     """A matplotlib Figure that shows itself in a notebook without pyplot."""
 
-    def __init__(self, width: float, height: float, layout: str | None = "constrained") -> None:
+    def __init__(
+        self, width: float, height: float, layout: Literal["constrained"] | None = "constrained"
+    ) -> None:
         super().__init__(figsize=(width, height), layout=layout)
         FigureCanvasAgg(self)
 

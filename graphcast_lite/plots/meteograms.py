@@ -1,5 +1,7 @@
 """The weather at one place against time."""
 
+from typing import Any
+
 import matplotlib.dates
 import numpy as np
 import xarray as xr
@@ -146,7 +148,7 @@ def _observed(truth: xr.Dataset, field: xr.DataArray) -> xr.DataArray | None:
     return in_units(observed, field.attrs.get("units", "")).rename(name)
 
 
-def _joins(field: xr.DataArray) -> dict[str, str]:
+def _joins(field: xr.DataArray) -> dict[str, Any]:
     """Directions are dots, since a line from 350 to 10 degrees would pass through south."""
     return {"linestyle": "none", "marker": "."} if style_of(field).circular else {}
 
@@ -161,7 +163,10 @@ def _plume(axes: Axes, field: xr.DataArray) -> None:
         if style_of(field).bars and len(times) > 1:  # totals: a bar over the step that they end
             axes.bar(times, members[0], -np.diff(times).min(), align="edge", color=blue, ec="white")
         else:
-            line = {"marker": "." * (len(times) == 1 or "date" in field.coords), **_joins(field)}
+            line: dict[str, Any] = {
+                "marker": "." * (len(times) == 1 or "date" in field.coords),
+                **_joins(field),
+            }
             axes.plot(times, members[0], label=name, **LINES["forecast"], **line)
         return
     perturbed = field.attrs["perturbed"]

@@ -51,7 +51,7 @@ def sensitivity_map(
     if region is None and east - west < 150:
         region = max(south - 20, -90), min(north + 20, 90), (west - 55) % 360, (east + 35) % 360
     if variables is not None:  # Only an input has a gradient, so nothing is derived from these.
-        variables = list(Selection.parse(variables).apply(result))
+        variables = list(map(str, Selection.parse(variables).apply(result)))
     # A change that lasts through all the input frames has the sum of their gradients.
     gradient = choose(result.sum("time", keep_attrs=True), variables, levels, region)[0]
     area = choose(result.cell_area.reset_coords(drop=True).to_dataset(), None, None, region)[0]

@@ -48,10 +48,10 @@ def batches(matchup: Matchup) -> Iterator[Batch]:
     if matchup.advance is not None:  # All variables of a step are there at once, and then gone.
         columns = [_Column(matchup, name, slice(0, _depth(matchup, name))) for name in names]
         reached = np.zeros_like(matchup.verifiable)
-        for start, lead in matchup.advance():
-            reached[start, lead] = True
+        for start, some in matchup.advance():
+            reached[start, some] = True
             for column in columns:
-                yield from column.batches(slice(start, start + 1), slice(lead, lead + 1))
+                yield from column.batches(slice(start, start + 1), some)
         matchup.verifiable[~reached] = False  # A start with bad values is skipped in its turn.
         return
     total = sum(_depth(matchup, name) for name in names) * starts * leads

@@ -27,8 +27,8 @@ class Matchup:
     persisted: np.ndarray  # by start: the truth's time that persistence repeats
     thresholds: tuple[Threshold, ...]
     notes: tuple[str, ...]  # all that was changed or left out
-    # Of a model that runs as it is scored: gives the position of each start and lead in turn.
-    advance: Callable[[], Iterator[tuple[int, int]]] | None = None
+    # Of a model that runs as it is scored: gives each start and a few of its leads in turn.
+    advance: Callable[[], Iterator[tuple[int, slice]]] | None = None
 
     @property
     def forecast(self) -> xr.Dataset:

@@ -45,7 +45,7 @@ class Report:
     def __init__(self, matchup: Matchup) -> None:
         forecast, self.matchup = matchup.forecast, matchup
         self.fields = headline_fields(forecast, MOST_PICTURED)
-        self.leads = chosen_leads(forecast[LEAD].values, matchup.verifiable.any(0), 3)
+        self.leads = chosen_leads(forecast[LEAD].values, matchup.verifiable.sum(0) > 0, 3)
         levels = forecast.level.values.tolist() if "level" in forecast.dims else []
         self.places = {(n, 0 if at is None else levels.index(at)): (n, at) for n, at in self.fields}
         names = [name for name, _ in self.fields] if band_rows(forecast).size else []

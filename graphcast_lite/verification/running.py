@@ -1,6 +1,6 @@
 """A model that is scored while it runs, with no field stored."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.verification.frames import slices
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES
 from graphcast_lite.weather.lazy import LazyFields, as_slice, lazy_variable
@@ -36,7 +37,7 @@ class Running:
 
     def advance(
         self, starts: np.ndarray, ready: np.ndarray, keep: int
-    ) -> Iterator[tuple[int, int]]:
+    ) -> Iterator[tuple[int, slice]]:
         """Run the model, and pause whenever something can be scored.
 
         Args:
@@ -45,22 +46,30 @@ class Running:
             keep: How many of a start's latest steps a scored lead needs.
 
         Yields:
-            A position in `ready`.
+            A row of `ready`, and some of its columns.
         """
         rows = {time: row for row, time in enumerate(starts)}
         times, leads = self.forecast.time.values, self.forecast[LEAD].values
+        # Small steps are scored several at a time, which spreads the cost of each request.
+        size = sum(field.size for field in self.forecast.values()) // (len(times) * len(leads))
+        groups = {group.stop - 1: leads[group] for group in slices(len(leads), size)}
         for step in self.rollout.by_lead():
             time, period = step.time.values[0], step[LEAD].values[0]
             start, lead = int(np.searchsorted(times, time)), int(np.searchsorted(leads, period))
             latest = self._steps.setdefault(start, {})
             latest[lead] = step
-            if time in rows:
-                yield from ((rows[time], at) for at in np.flatnonzero(ready[rows[time]] == period))
-            latest.pop(lead + 1 - keep, None)
+            if lead not in groups:
+                continue
+            if (
+                time in rows
+                and (found := np.flatnonzero(np.isin(ready[rows[time]], groups[lead]))).size
+            ):
+                yield rows[time], slice(found[0], found[-1] + 1)
+            self._steps[start] = {at: latest[at] for at in latest if at > lead + 1 - keep}
             if period == leads[-1]:
                 del self._steps[start]
 
-    def _read(self, name: str, dims: tuple[str, ...], *indices: np.ndarray) -> np.ndarray:
+    def _read(self, name: Hashable, dims: tuple[Hashable, ...], *indices: np.ndarray) -> np.ndarray:
         place = dict(zip(dims, indices, strict=False))
         (start,), leads = place.pop("time"), place.pop(LEAD)
         where = {dim: as_slice(index) for dim, index in place.items()}

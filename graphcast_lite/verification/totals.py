@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -83,7 +84,7 @@ class Tally:
                     found, histogram = _errors(batch, region, batch.name in self.directions)
                 else:
                     found, histogram = _events(batch, region, totals.threshold)
-                cases = self.groups[batch.starts], slice(None), batch.leads
+                cases: Any = self.groups[batch.starts], slice(None), batch.leads
                 np.add.at(totals.sums[:, :, place, :, level], cases, np.stack(found, 1))
                 if histogram is not None:
                     np.add.at(totals.histogram[place, :, level], batch.leads, histogram)
@@ -119,7 +120,7 @@ def _events(
 ) -> tuple[list[np.ndarray], np.ndarray | None]:
     """The statistics of each entry, and the forecast's reliability."""
     observed, weights = threshold.passes(region.cut(batch.truth)), region.weights
-    sources = [
+    sources: list[tuple[Any, int]] = [
         (sum(threshold.passes(region.cut(one)) for one in members) / len(members), len(members))
         for members in (*batch.forecasts, batch.persistence[None])
     ]

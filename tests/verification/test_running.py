@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 import graphcast_lite as gl
+from graphcast_lite.verification import frames
 
 RANGE = {"start": "2021-12-31T18", "end": "2022-01-01T00", "lead": "18h"}
 
@@ -17,6 +18,7 @@ def long_weather(parity_weather):
     return parity_weather.isel(time=np.arange(60) % 6).assign_coords(time=times)
 
 
+@pytest.mark.parametrize("block", [1, 1000, 2**22], ids=["one step", "a few", "all"])
 @pytest.mark.parametrize(
     ("running", "scoring"),
     [
@@ -26,8 +28,9 @@ def long_weather(parity_weather):
     ],
 )
 def test_a_running_model_scores_as_its_stored_forecast(
-    parity_model, long_weather, running, scoring
+    parity_model, long_weather, running, scoring, block, monkeypatch
 ):
+    monkeypatch.setattr(frames, "BLOCK", block)
     options, scoring = RANGE | running, scoring | {"threshold": "t2m>0degC"}
     stored = gl.evaluate(parity_model.forecast(long_weather, **options), long_weather, **scoring)
     direct = gl.evaluate(long_weather, model=parity_model, **options, **scoring)
@@ -46,7 +49,9 @@ def test_starts_that_the_data_cannot_give_are_listed(parity_model, long_weather)
     assert scores.mean_sea_level_pressure.sel(metric="starts", source="forecast") == 5
 
 
-def test_no_field_is_kept(parity_model, long_weather):
+def test_no_field_is_kept(parity_model, long_weather, monkeypatch):
+    monkeypatch.setattr(frames, "BLOCK", 1)
+
     def peak(lead):
         tracemalloc.start()
         start = long_weather.time.values[1]
