@@ -3,7 +3,6 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -105,15 +104,15 @@ class EnsembleStatistics:
         """The statistics, as member 0. The temporary files go in `folder`."""
         files: dict[int, _Rows] = {}
         counts: Counter[tuple[int, int]] = Counter()
-        with ExitStack() as cleanup:
-            cleanup.callback(lambda: [rows.file.close() for rows in files.values()])
+        try:
             for step in steps:
                 parts = self._parts(step.fields)
                 if step.start not in files:
                     files[step.start] = _Rows(sum(part.size for part in parts.values()), folder)
                 counts[step.start, step.lead] += 1
                 count = counts[step.start, step.lead]
-                results, first = {}, 0
+                results: Fields = {}
+                first = 0
                 for name, part in parts.items():
                     results |= self._add(files[step.start], step.lead, first, count, name, part)
                     first += part.size
@@ -122,6 +121,9 @@ class EnsembleStatistics:
                     if step.lead == self.leads - 1:
                         files.pop(step.start).file.close()
                     yield step._replace(member=0, fields=results)
+        finally:
+            for rows in files.values():
+                rows.file.close()
 
     def _parts(self, fields: Fields) -> Fields:
         """What is averaged: values, directions as vectors, and 0 or 1 for thresholds."""
@@ -139,7 +141,8 @@ class EnsembleStatistics:
     ) -> Fields:
         """Take in the `count`th member of one part. After the last, return its statistics."""
         row, values = lead * self.rows_per_lead, np.ravel(part.astype(np.float32, copy=False))
-        mean, squares = np.zeros_like(values), np.zeros_like(values)
+        mean: np.ndarray = np.zeros_like(values)
+        squares = np.zeros_like(values)
         if count > 1:
             rows.read(row, first, mean)
             rows.read(row + 1, first, squares)

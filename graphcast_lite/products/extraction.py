@@ -2,7 +2,7 @@
 
 import datetime
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import product as combinations
 from math import prod
 from pathlib import Path
@@ -103,7 +103,7 @@ def stored_steps(product: Product, done: Collection[tuple[int, int]] = ()) -> It
 
     incomplete: set[str] = set()
 
-    def read(name: str, at: dict[str, int | slice]) -> np.ndarray:
+    def read(name: str, at: Mapping[str, object]) -> np.ndarray:
         values = fields[name].isel(at, missing_dims="ignore").values.astype(np.float32, copy=False)
         maps = values.reshape(*values.shape[:-2], -1)
         if name not in incomplete and np.isnan(maps[np.isnan(maps[..., 0])]).all(-1).any():

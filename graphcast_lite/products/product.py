@@ -92,7 +92,7 @@ class Product:
         """The result as Datasets of one member, start and lead each."""
         outer = self._outer
         for step in self.apply(steps, folder):
-            place = zip(outer, step[3 - len(outer) : 3], strict=True)
+            place = zip(outer, self._position(step), strict=True)
             piece = self.template.isel({dim: slice(at, at + 1) for dim, at in place})
             fields = {name: step.fields[str(name)][(None,) * len(outer)] for name in piece}
             yield piece.copy(data=fields)
@@ -104,7 +104,7 @@ class Product:
         large = self.nbytes > 2**20 * len(self)
         with ThreadPoolExecutor() as threads:  # one thread cannot fill fresh memory fast enough
             for step in self.apply(steps):
-                slots = [field[step[3 - len(self._outer) : 3]] for field in fields.values()]
+                slots = [field[self._position(step)] for field in fields.values()]
                 parts = [step.fields[name] for name in fields]
                 list((threads.map if large else map)(np.copyto, slots, parts))
                 came[step.start] = True
@@ -129,7 +129,7 @@ class Product:
         template, members = self.template, self.template.indexes.get("number")
         self.request.check_output(path)
         if not is_table(path):
-            grid = (template[axis].values for axis in AXES)
+            grid = template.latitude.values, template.longitude.values
             check_writable(path, map(str, template), *grid, members, map(str, template.dims))
         starts, everyone = template.indexes["time"], range(self.whole.sizes.get("number", 1))
 
@@ -165,6 +165,10 @@ class Product:
     @property
     def _space(self) -> tuple[str, ...]:
         return ("site",) if self._sites else AXES
+
+    def _position(self, step: Step) -> tuple[int, ...]:
+        """Where a step of the result lies along `_outer`."""
+        return (step.member, step.start, step.lead)[-len(self._outer) :]
 
     def _at_sites(self, step: Step) -> Step:
         assert self._sites

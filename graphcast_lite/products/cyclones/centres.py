@@ -61,7 +61,8 @@ def _local_minima(pressure: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndar
         for row, inner in ((0, 1), (-1, -2)):
             column = pressure[row].argmin()
             lowest[row, column] = pressure[row, column] <= pressure[inner].min()
-    return np.nonzero(lowest)
+    rows, columns = np.nonzero(lowest)
+    return rows, columns
 
 
 def _between_points(

@@ -1,7 +1,7 @@
 """Maps of sea-level pressure, one at a time, from forecasts, a rollout or analyses."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import xarray as xr
@@ -39,7 +39,7 @@ def pressure_frames(
     """The frames whose `time` (a forecast's start, an analysis's own) is from `start` to `end`."""
     span = slice(*(None if time is None else parse_time(time) for time in (start, end)))
     if isinstance(data, Iterator):
-        for piece in data:
+        for piece in cast(Iterator[xr.Dataset], data):
             yield from _frames(_pressure(piece).sel(time=span))
         return
     try:

@@ -137,8 +137,7 @@ class _Run:
         """The tracks that meet the criteria of `tracks`, in Pa and km."""
         table, span = self.table(), self.times[-1] - self.times[0]
         first = table.groupby("name").transform("first")
-        points = [unit_vectors(t.latitude.values, t.longitude.values) for t in (table, first)]
-        angle = np.arccos(np.vecdot(*points).clip(-1, 1))
+        angle = np.arccos(np.vecdot(_points(table), _points(first)).clip(-1, 1))
         reached = table.assign(km=EARTH_RADIUS * angle, age=table.valid_time - first.valid_time)
         most = reached.groupby("name")[["depth", "age", "km"]].transform("max")
         moves = (most.km >= distance) | (most.depth >= 2 * depth) | (span < duration)
@@ -154,14 +153,20 @@ class _Run:
         parts = [table[:0]]
         for seen, group in storms[storms.seen - storms.time <= LONGEST_STEP].groupby("seen"):
             centres = table[table.valid_time == seen]
-            points = (unit_vectors(t.latitude.values, t.longitude.values) for t in (group, centres))
+            given, found = _points(group), _points(centres)
             # A given position is an estimate, so it gets at least the reach of three hours.
             limits = reach(((seen - group.time) / HOUR).to_numpy().clip(3))
-            for track, storm in zip(centres["name"], match(*points, limits), strict=True):
+            for track, storm in zip(
+                centres["name"], match(given, found, np.asarray(limits)), strict=True
+            ):
                 if storm >= 0:
                     onward = table[(table["name"] == track) & (table.valid_time >= seen)]
                     parts.append(onward.assign(name=group["name"].iloc[storm]))
         return pd.concat(parts[1:] or parts)
+
+
+def _points(table: pd.DataFrame) -> np.ndarray:
+    return unit_vectors(table.latitude.to_numpy(), table.longitude.to_numpy())
 
 
 def _read_storms(storms: SitesLike) -> pd.DataFrame:
