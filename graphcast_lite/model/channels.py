@@ -29,7 +29,7 @@ def scales(task: Task, statistics: xr.Dataset) -> Scales:
     """The statistics of each input and output channel of `task`."""
     mean, stddev, _ = _per_channel(task, statistics, task.inputs)
     output_mean, of_value, of_change = _per_channel(task, statistics, task.outputs)
-    output_stddev: np.ndarray = np.where(is_increment(task), of_change, of_value)
+    output_stddev = np.asarray(np.where(is_increment(task), of_change, of_value))
     return Scales(mean, stddev, output_mean, output_stddev)
 
 

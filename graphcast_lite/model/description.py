@@ -1,16 +1,15 @@
 """The text that `inspect` prints for a model."""
 
-from math import prod
+import jax
 
 from graphcast_lite.model.channels import GRID
 from graphcast_lite.model.model_file import ModelFile
-from graphcast_lite.model.step import parameter_shapes
 
 
 def describe(model: ModelFile) -> str:
     """A line each on the model's origin, sizes, inputs and outputs."""
     task, card = model.task, model.card
-    weights = sum(map(prod, parameter_shapes(task, model.architecture, model.network).values()))
+    weights = sum(w.size for w in jax.tree.leaves(model.params))
     grid = " x ".join(str(model.static.sizes[axis]) for axis in GRID if axis in model.static.dims)
     sizes = model.architecture.model_dump(include={"mesh_size", "latent_size", "gnn_msg_steps"})
     settings = (sizes | model.architecture.model_dump(exclude_defaults=True)).items()

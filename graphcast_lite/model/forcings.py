@@ -5,7 +5,7 @@ so the host reduces each time to a few angles, and the step computes the fields 
 device. Any other forcing is given: see `given_forcings.py`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import jax
@@ -29,7 +29,7 @@ class Forcings(NamedTuple):
     """
 
     clock: Float[Array | np.ndarray, "times 5"]
-    given: dict[str, Float[ArrayLike, "times lat lon"]]
+    given: Mapping[str, Float[ArrayLike, "times lat lon"]]
 
     def window(self, first: int | Array, count: int) -> "Forcings":
         """The `count` times from position `first`, which may be a traced value."""

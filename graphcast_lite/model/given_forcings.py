@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -128,7 +129,9 @@ def open_forcings(
     """
     if forcing is not None and not task.given_forcings:
         raise GraphCastError("This model computes all its forcings. Leave --forcing out.")
-    items = [] if forcing is None else [forcing] if _by_name(forcing) else as_list(forcing)
+    items: list[Any] = (
+        [] if forcing is None else [forcing] if _by_name(forcing) else as_list(forcing)
+    )
     files = [item for item in items if not _by_name(item)]
     found: dict[str, Source] = {}
     for key, source in chain.from_iterable(item.items() for item in items if _by_name(item)):

@@ -257,9 +257,9 @@ class Model(ModelFile):
         It keeps the weights that fit by name and shape. The others are random, fixed by `seed`.
         """
 
-        def kept(module: str, name: str, new: ArrayLike) -> ArrayLike:
+        def kept(module: str, name: str, new: jax.Array) -> jax.Array:
             old = self.params.get(module, {}).get(name)
-            return old if old is not None and old.shape == np.shape(new) else np.asarray(new)
+            return old if old is not None and old.shape == new.shape else jax.device_get(new)
 
         random = Stepper(self.task, self.architecture, network=network).init(jax.random.key(seed))
         return replace(self, params=hk.data_structures.map(kept, random), network=network)

@@ -157,8 +157,8 @@ class Rollout(Iterator[xr.Dataset]):
 
         if is_leader():
             product = Product(self._request, self._whole(times))
-            options = {"overwrite": overwrite, "resume": resume, "inputs": self.inputs}
-            product.write(steps, path, job=self._job(), **options)
+            inputs, job = self.inputs, self._job()
+            product.write(steps, path, overwrite=overwrite, resume=resume, inputs=inputs, job=job)
             announce(None)
         else:
             while (done := announce(None)) is not None:

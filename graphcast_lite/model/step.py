@@ -189,12 +189,15 @@ class Stepper:
         )
 
 
-@cache
 def parameter_shapes(
     task: Task, architecture: Architecture, network: type[GraphCast] = GraphCast
 ) -> dict[str, tuple[int, ...]]:
     """The shape of each weight, by `module/name`."""
-    stepper = Stepper(task, architecture, network=network)
+    return _shapes(Stepper(task, architecture, network=network))
+
+
+@cache
+def _shapes(stepper: Stepper) -> dict[str, tuple[int, ...]]:
     shapes = jax.eval_shape(lambda: stepper.init(jax.random.key(0)))
     return {f"{m}/{name}": w.shape for m, name, w in hk.data_structures.traverse(shapes)}
 
@@ -204,7 +207,7 @@ def member_key(seed: int, member: int, start: TimeLike) -> PRNGKeyArray:
     seconds = parse_time(start).astype("datetime64[s]").astype(np.int64)
     entropy = [int(part) % 2**64 for part in (seed, member, seconds)]  # none may be negative
     words = np.random.SeedSequence(np.array(entropy, np.uint64).view(np.uint32)).generate_state(2)
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
 
 
 def step_key(key: PRNGKeyArray | None, step: ArrayLike) -> PRNGKeyArray | None:
