@@ -97,7 +97,8 @@ def given(
         else:
             raise GraphCastError(
                 f"The climatology has {_count(len(rows))} outside {scored}, and {_needed()}. "
-                f"Give more. If it is a mean already, say so: --assume {origin}:statistic=mean."
+                'Give more. If it is a mean already, set its cell_methods to "time: mean", or '
+                "name its file in --assume FILE:statistic=mean."
             )
     period = _period(data, origin)
     if period is None:

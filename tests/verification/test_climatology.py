@@ -58,11 +58,18 @@ def test_nor_is_one_day_or_a_variable_that_is_mostly_missing():
     assert np.isfinite(curve(scores, "acc", name="temperature")).all()
 
 
-def test_a_given_frame_serves_only_if_it_is_a_mean():
+def test_a_given_frame_serves_only_if_it_is_a_mean(tmp_path):
     truth, frame = weather(), with_past(weather()).isel(time=[0])
     with pytest.raises(gl.GraphCastError, match=r"has 1 frame .* at least 20"):
         gl.evaluate(noisy(truth), truth, climatology=frame)
-    mean = frame.map(lambda field: field.assign_attrs(cell_methods="time: mean"), keep_attrs=False)
+    frame.to_netcdf(tmp_path / "mean.nc")
+    stated = gl.evaluate(
+        noisy(truth), truth, climatology=tmp_path / "mean.nc", assume="mean.nc:statistic=mean"
+    )
+    assert np.isfinite(curve(stated, "acc")).all()
+    mean = frame.assign(
+        {name: frame[name].assign_attrs(cell_methods="time: mean") for name in frame}
+    )
     assert np.isfinite(curve(gl.evaluate(noisy(truth), truth, climatology=mean), "acc")).all()
 
 

@@ -4,6 +4,7 @@ import xarray as xr
 
 import graphcast_lite as gl
 from graphcast_lite import plots
+from tests.model import tiny
 from tests.plots.test_maps import words
 from tests.verification.cases import cell_areas
 
@@ -77,3 +78,12 @@ def test_the_command_writes_the_gradient_and_its_map(command, result, parity, tm
 def test_mistakes(parity_model, parity_weather, mistake, message):
     with pytest.raises(gl.GraphCastError, match=message):
         gl.sensitivity(parity_model, parity_weather, **{**BOX, **mistake})
+
+
+def test_a_model_with_noise_and_a_given_forcing_follows_its_own_forecast():
+    model, weather = tiny.model(noise=2, given=(tiny.SST,)), tiny.weather()
+    options = {"start": tiny.TIMES[1], "lead": "12h", "seed": 3, "forcing": tiny.weather(tiny.SST)}
+    result = gl.sensitivity(model, weather, variables="t2m", region="0,0,30,30", **options)
+    point = model.forecast(weather, **options)[tiny.T2M].sel(latitude=0, longitude=30)
+    assert result.target_value == pytest.approx(float(point[0, -1]), rel=1e-6)
+    assert result.license == "Weights: CC0."
