@@ -90,7 +90,7 @@ class FrameReader:
     ) -> str:
         where, remedy = list_times(times[-values.shape[1] :][has_nan.any((0, 2))]), NEEDS_GLOBAL
         if name in self.needs.upper_air:
-            levels = has_nan.any((0, 1))
+            levels = np.asarray(has_nan.any((0, 1)))
             where += f", on {list_levels(np.array(self.needs.levels)[levels])}"
             remedy = _BELOW_GROUND if levels[-1] and not levels[0] else remedy
         count = f"{np.isnan(values).sum():,} of {values.size:,} points"

@@ -76,9 +76,11 @@ def matches(text: str) -> list[Path]:
 
 def files_behind(data: xr.Dataset | xr.DataArray) -> set[str]:
     """The files that we or xarray opened `data` from, whether or not it has been loaded since."""
-    parts = [data, *data.variables.values()] if isinstance(data, xr.Dataset) else [data]
-    files = {file for part in parts for file in part.encoding.get("sources", ())}
-    return files | {str(part.encoding["source"]) for part in parts if "source" in part.encoding}
+    encodings = [data.encoding]
+    if isinstance(data, xr.Dataset):
+        encodings += [variable.encoding for variable in data.variables.values()]
+    files = {file for encoding in encodings for file in encoding.get("sources", ())}
+    return files | {str(encoding["source"]) for encoding in encodings if "source" in encoding}
 
 
 def expand(text: str) -> list[Path]:
