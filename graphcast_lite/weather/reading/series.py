@@ -158,7 +158,7 @@ def _length(labels: Labels) -> int:
 
 
 def _priority(piece: Piece) -> tuple[int, int]:
-    return int(piece.step), piece.rank
+    return int(piece.step.astype(int)), piece.rank
 
 
 def _combined(
