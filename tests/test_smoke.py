@@ -42,6 +42,14 @@ def test_prepare_forecast_score_and_plot(run, tmp_path):
     run("mesh --mesh-size 1")
 
 
+def test_the_demos_sensitivity_with_its_defaults():
+    """In bfloat16 and through several steps, which XLA's CPU compiler has failed to run."""
+    box = {"variables": "z", "levels": 500, "region": "45,55,-25,-10"}
+    gradient = gl.sensitivity(gl.load_model("demo"), "demo", **box).geopotential
+    assert np.isfinite(gradient).all()
+    assert (gradient != 0).any()
+
+
 def test_a_bfloat16_gradient_through_two_steps(tmp_path):
     weather = gl.open_weather("demo")[[MSL]].isel(
         latitude=slice(1, None, 3), longitude=slice(0, None, 3)

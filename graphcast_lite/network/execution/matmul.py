@@ -44,9 +44,14 @@ def _rows_times(x: Array, w: Array, axis: int) -> Array:
     return jax.lax.platform_dependent(
         x,
         w.astype(x.dtype),
-        cpu=lambda x, w: _dot(x, w, (1, axis), jnp.float32),
+        cpu=lambda x, w: _dot(_untransposed(x), w, (1, axis), jnp.float32),
         default=lambda x, w: _dot(x, w, (1, axis), x.dtype).astype(jnp.float32),
     )
+
+
+def _untransposed(x: Array) -> Array:
+    """Before 0.12, the CPU compiler may merge a transpose of `x` into a product that then fails."""
+    return x if jax.__version_info__ >= (0, 12) else jax.lax.optimization_barrier(x)
 
 
 def _dot(a: Array, b: Array, axes: tuple[int, int], result: jax.typing.DTypeLike) -> Array:
