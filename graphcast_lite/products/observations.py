@@ -21,9 +21,17 @@ log = logging.getLogger(__name__)
 
 MOST_VALUES = 2**28  # times by stations by columns, gaps included
 LIMITS = {"m s-1": (0, 300), "degree": (0, 360), "%": (0, 250), "K": (100, 330)}  # if derived
-GAP_CODES = (999, 999.9, 9999, 9999.9, 99999)  # with either sign, where not plausible as values
+# Just beyond the world's records. The wider limits for gridded data would let gap codes pass.
+RECORDS = {
+    "2m_temperature": (180, 335),
+    "2m_dewpoint_temperature": (175, 315),
+    "10m_wind_speed": (0, 95),
+    "total_precipitation_6hr": (-5e-5, 0.9),
+}
+# With either sign, where not plausible as values.
+GAP_CODES = (99, 99.9, 99.99, 999, 999.9, 9999, 9999.9, 99999)
 # The other columns of our own tables of sites, which read back as observations.
-NOT_VALUES = {"lead_hours", "number", "day_hours", "day_values", "timezone", "sampling"}
+NOT_VALUES = {"lead_hours", "number", "day_hours", "day_values", "timezone", "sampling", "ensemble"}
 
 
 def read_observations(source: str | PathLike | pd.DataFrame) -> xr.Dataset:
@@ -149,6 +157,7 @@ def _values(table: Table, heading: str, name: str) -> tuple[np.ndarray, dict[str
         raise GraphCastError(f"{table.origin}: {units} in {heading!r} does not convert to {ours}.")
     values = convert(raw)
     low, high = VARIABLES[name].limits if name in VARIABLES else LIMITS.get(ours, (-1500, 1e5))
+    low, high = RECORDS.get(name, (low, high))
     if not units and "precipitation" in name:
         high = 0.09  # Gauges report tenths of a millimetre, which would pass for metres.
     wrong = (values < low) | (values > high)

@@ -103,6 +103,7 @@ def test_observations_read_as_people_save_them(saved, text):
     [
         ("t2m", ["2024-01-13T06,15"], "line 2: t2m '15' is not plausible in K"),
         ("tp6", ["2024-01-13T06,0.4"], "not plausible in m"),
+        ("tp6 (mm)", ["2024-01-13T06,-1"], "not plausible in mm"),
         ("tp (mm)", ["2024-01-13T06,0.4"], "over how long"),
         ("wind_speed (kt)", ["2024-01-13T06,4"], "at what height"),
         ("t2m (mm)", ["2024-01-13T06,4"], "does not convert"),
@@ -120,6 +121,22 @@ def test_what_is_wrong_with_observations_is_named(saved, heading, rows, cause):
     text = f"name,lat,lon,time,{heading}\n" + "\n".join(f"a,1,2,{row}" for row in rows)
     with pytest.raises(GraphCastError, match=cause):
         read_observations(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("heading", "codes", "value", "expected"),
+    [
+        ("t2m (degC)", [-99, -99.9, 99.9, -999], -89.2, 183.95),
+        ("tp6 (mm)", [999, 999.9, -99.9], 99.9, 0.0999),
+        ("ws10 (km/h)", [999, 999.9, -99], 99, 27.5),
+        ("ws10 (m/s)", [99, 99.9], 60, 60),
+        ("msl (hPa)", [9999.9, -999], 999.9, 99990),
+    ],
+)
+def test_gap_codes_are_not_scored_as_weather(saved, heading, codes, value, expected):
+    rows = [f"a,1.5,2,2024-01-13T{hour:02},{x}" for hour, x in enumerate([*codes, value])]
+    (field,) = read_observations(saved("\n".join([f"name,lat,lon,time,{heading}", *rows]))).values()
+    np.testing.assert_allclose(field[:, 0], [*[np.nan] * len(codes), expected], 1e-6)
 
 
 def test_our_own_table_reads_back_as_observations(tmp_path):
