@@ -17,7 +17,7 @@ from graphcast_lite.errors import GraphCastError
 from graphcast_lite.products.daily import DAY, DailyValues
 from graphcast_lite.products.derived import DERIVED, check_derivable, derive, resolve
 from graphcast_lite.products.directions import is_direction, to_degrees, to_vectors
-from graphcast_lite.products.ensemble import EnsembleStatistics, check_calibrated
+from graphcast_lite.products.ensemble import EnsembleStatistics, check_calibrated, is_perturbed
 from graphcast_lite.products.request import Request, is_table
 from graphcast_lite.products.site_table import convert_to_csv
 from graphcast_lite.products.sites import SiteInterpolator
@@ -27,6 +27,7 @@ from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES, Grid
 from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.writing import check_writable, write_forecast
+from graphcast_lite.weather.writing.formats import FORMATS, GRIB
 from graphcast_lite.weather.writing.paths import real_path
 from graphcast_lite.weather.writing.stream import Done
 
@@ -131,6 +132,12 @@ class Product:
         if not is_table(path):
             grid = template.latitude.values, template.longitude.values
             check_writable(path, map(str, template), *grid, members, map(str, template.dims))
+        is_grib = FORMATS.get(Path(path).suffix.lower()) == GRIB
+        if is_grib and members is not None and is_perturbed(template.attrs):
+            raise GraphCastError(
+                "GRIB cannot record that these members are perturbed starts, so they would pass "
+                "for a calibrated ensemble. Write .nc or .zarr."
+            )
         starts, everyone = template.indexes["time"], range(self.whole.sizes.get("number", 1))
 
         def pieces(done: Done) -> Iterator[xr.Dataset]:

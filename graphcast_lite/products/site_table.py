@@ -12,6 +12,7 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.products.daily import DAY
+from graphcast_lite.products.ensemble import is_perturbed
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.times import HOUR
 
@@ -133,6 +134,8 @@ def _notes(values: xr.Dataset) -> dict[str, str]:
     notes = {f"{column}_units": units for column, units in _value_columns(values).items()}
     if DAY in values.dims:
         notes |= {name: values.attrs[name] for name in ("timezone", "sampling")}
+    if ("number" in values.dims or "members" in values.attrs) and is_perturbed(values.attrs):
+        notes["ensemble"] = "perturbed starts"
     return notes
 
 

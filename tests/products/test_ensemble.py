@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 import xarray as xr
@@ -93,6 +94,21 @@ def test_perturbed_starts_give_a_mean_but_no_probabilities(attrs):
     for options in ({"quantiles": 0.5}, {"threshold": "t2m>0degC"}):
         with pytest.raises(GraphCastError, match=r"(?s)perturbed starts.*--config ensemble"):
             extract(perturbed, **options)
+
+
+def test_no_output_hides_that_its_members_are_perturbed_starts(tmp_path):
+    def table(forecast, **options):
+        path, sites = tmp_path / "a.csv", {"a": (1, 2)}
+        extract(forecast, path, sites=sites, variables="t2m", overwrite=True, **options)
+        return pd.read_csv(path)
+
+    perturbed = made(members=3, leads=1, attrs={"perturbation": 0.5})
+    for summary in (False, True):
+        assert set(table(perturbed, summary=summary).ensemble) == {"perturbed starts"}
+    assert "ensemble" not in table(made(members=3, leads=1, attrs={"ensemble": "noise"}))
+    assert "ensemble" not in table(made(leads=1, attrs={"graphcast_lite_version": "0.1.0"}))
+    with pytest.raises(GraphCastError, match="GRIB cannot record"):
+        extract(perturbed, tmp_path / "a.grib2")
 
 
 @pytest.mark.parametrize(
