@@ -31,7 +31,7 @@ def scorecard(scores: xr.Dataset, metric: str, against: str) -> list[tuple[str, 
         ours, theirs = values.values.transpose(1, 0, 2)
         if np.isnan(ours[0]).all():
             continue
-        factor, scale = power_of_ten(np.nanmax(ours[0]))
+        factor, scale = (1, "") if BETTER[metric] > 0 else power_of_ten(np.nanmax(ours[0]))
         units = (scale + values.attrs.get("units", "")).strip()
         columns = np.vstack([ours[:1], theirs]).T / factor
         rows.append((label(field, units), [_cell(metric, against, *column) for column in columns]))

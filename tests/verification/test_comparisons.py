@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 import graphcast_lite as gl
 from graphcast_lite.verification.bootstrap import margin
+from graphcast_lite.verification.scorecard import scorecard
 from graphcast_lite.verification.tables import summary
 from graphcast_lite.weather.forecasts import LEAD
 from tests.verification.cases import MSL, Page, curve, noisy, perfect, shifted, weather
@@ -88,3 +89,12 @@ def test_scores_per_start(tmp_path):
     )
     assert rows.start.fillna("all").tolist()[:3] == ["all", "2022-01-01T00:00", "2022-01-01T06:00"]
     assert_allclose(rows.value[1:], expected[:, 0, 0], rtol=1e-5)
+
+
+def test_a_tiny_gain_in_threat_score_is_shown_as_tiny():
+    values = [[[0.005], [0.001]], [[np.nan], [0.004]], [[np.nan], [0.003]], [[np.nan], [0.005]]]
+    metrics = ["ets", "ets_difference", "ets_difference_low", "ets_difference_high"]
+    coords = {"metric": metrics, "source": ["forecast", "persistence"], LEAD: [0]}
+    scores = xr.DataArray(values, coords).to_dataset(name="rain")
+    ((_, (cell,)),) = scorecard(scores, "ets", "persistence")
+    assert (cell.value, cell.change, cell.shade) == ("0.00500", "+0.00", "better1")
