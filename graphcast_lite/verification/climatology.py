@@ -67,8 +67,8 @@ def from_truth(truth: xr.Dataset, first: np.datetime64) -> Climatology:
     rows = np.flatnonzero(truth.time.values < first)
     if not _is_enough(truth.time.values[rows]):
         return Climatology(
-            f"none, as the truth has {_count(len(rows))} before the first start, and {_needed()}. "
-            + advice("Give earlier truth, or --climatology")
+            f"none, as the truth has {_count(len(rows), truth)} before the first start, and "
+            f"{_needed(truth)}. " + advice("Give earlier truth, or --climatology")
         )
     return replace(_mean_of(truth, rows, "the truth"), past=_members(truth, rows))
 
@@ -96,7 +96,8 @@ def given(
             return replace(climatology, past=past if means else _members(data, rows))
         else:
             raise GraphCastError(
-                f"The climatology has {_count(len(rows))} outside {scored}, and {_needed()}. "
+                f"The climatology has {_count(len(rows), data)} outside {scored}, and "
+                f"{_needed(data)}. "
                 'Give more. If it is a mean already, set its cell_methods to "time: mean", or '
                 "name its file in --assume FILE:statistic=mean."
             )
@@ -122,19 +123,20 @@ def _is_enough(times: np.ndarray) -> bool:
     return len(times) >= FEWEST_FRAMES and times[-1] - times[0] >= SHORTEST
 
 
-def _needed() -> str:
-    return f"a climatology takes at least {FEWEST_FRAMES} frames that span {SHORTEST}"
+def _needed(data: xr.Dataset) -> str:
+    span = "" if "timezone" in data.attrs else f" that span {SHORTEST}"
+    return f"a climatology takes at least {_count(FEWEST_FRAMES, data)}{span}"
 
 
-def _count(frames: int) -> str:
-    return f"{frames} frame{'s' * (frames != 1)}"
+def _count(frames: int, data: xr.Dataset) -> str:
+    return f"{frames} {'whole day' if 'timezone' in data.attrs else 'frame'}{'s' * (frames != 1)}"
 
 
 def _mean_of(data: xr.Dataset, rows: np.ndarray, origin: str) -> Climatology:
     first, last = data.time.values[rows[[0, -1]]]
     values = sum(field.size for field in data.data_vars.values()) // data.sizes["time"]
     most = max(SMALLEST_SAMPLE, MOST_VALUES // max(values, 1))
-    count = _count(len(rows))
+    count = _count(len(rows), data)
     if len(rows) > most:
         count, rows = f"a sample of {most} of the {count}", _sample(rows, most)
     text = f"the mean of {count} of {origin}, {format_time(first)} to {format_time(last)}"

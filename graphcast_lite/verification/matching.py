@@ -28,6 +28,7 @@ from graphcast_lite.verification.quantities import (
     with_names,
 )
 from graphcast_lite.verification.stations import at_sites
+from graphcast_lite.verification.unit_vectors import as_directions, as_vectors
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.times import HOUR
 
@@ -48,11 +49,11 @@ def match(
     starts, leads = forecast.time.values.astype("datetime64[ns]"), forecast[LEAD].values
     if zone is None:
         valid, persisted = starts[:, None] + leads, starts
-        ready, keep = np.broadcast_to(leads, valid.shape), 1
+        ready, keep = np.broadcast_to(leads, valid.shape), 0 * HOUR
     else:
         days = Days(forecast, zone)
         valid, persisted = days.ends, days.before
-        ready, keep = days.ready, 25 * HOUR // days.step + 2
+        ready, keep = days.ready, 25 * HOUR + days.step
         resolved = [one.on_days(days.daily) for one in resolved]
         data = {role: days.of_forecast(other) for role, other in data.items()}
         truth, given = days.of_weather(truth), _daily_climatology(days, given)
@@ -83,12 +84,12 @@ def _same_fields(opened: Data, regrid: str, notes: list[str]) -> dict[str, xr.Da
         data["climatology"] = opened.climatology.rename(known)
 
     # Derived variables come after the change of place, as they do in a forecast for sites.
-    data = {role: _inputs(other, names) for role, other in data.items()}
+    data = {role: as_vectors(_inputs(other, names)) for role, other in data.items()}
     if opened.stations is None:
         data = on_one_grid(data, regrid, notes)
     else:
         data = at_sites(data, opened.stations, notes)
-    data = {role: with_names(other, names, role) for role, other in data.items()}
+    data = {role: with_names(as_directions(other), names, role) for role, other in data.items()}
     given = data.pop("climatology", None)
     data = shared_levels(shared_variables(data, names, opened.truth, notes), notes)
     if given is not None:

@@ -36,14 +36,14 @@ class Running:
         self.forecast = whole.assign(fields)
 
     def advance(
-        self, starts: np.ndarray, ready: np.ndarray, keep: int
+        self, starts: np.ndarray, ready: np.ndarray, keep: np.timedelta64
     ) -> Iterator[tuple[int, slice]]:
         """Run the model, and pause whenever something can be scored.
 
         Args:
             starts: The times of the starts that are scored.
             ready: For each of them and each scored lead, the model's lead that completes it.
-            keep: How many of a start's latest steps a scored lead needs.
+            keep: How far back a scored lead needs steps, from the one that completes it.
 
         Yields:
             A row of `ready`, and some of its columns.
@@ -65,9 +65,10 @@ class Running:
                 and (found := np.flatnonzero(np.isin(ready[rows[time]], groups[lead]))).size
             ):
                 yield rows[time], slice(found[0], found[-1] + 1)
-            self._steps[start] = {at: latest[at] for at in latest if at > lead + 1 - keep}
-            if period == leads[-1]:
-                del self._steps[start]
+            del self._steps[start]
+            if period < leads[-1]:
+                oldest = leads[lead + 1] - keep
+                self._steps[start] = {at: latest[at] for at in latest if leads[at] > oldest}
 
     def _read(self, name: Hashable, dims: tuple[Hashable, ...], *indices: np.ndarray) -> np.ndarray:
         place = dict(zip(dims, indices, strict=False))

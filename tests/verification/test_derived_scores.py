@@ -97,3 +97,28 @@ def test_daily_persistence_repeats_the_last_whole_day():
     error = truth[MSL][5:9].max("time") - truth[MSL][13:17].max("time")
     found = curve(scores, "bias", "persistence", f"{MSL}_daily_max")
     assert_allclose(found, mean(error.expand_dims("time"), truth), rtol=1e-4)
+
+
+@pytest.mark.parametrize("place", ["stations", "points", "conservative"])
+def test_a_stored_direction_is_interpolated_across_north(place):
+    def with_direction(data, degrees):
+        field = xr.zeros_like(data[MSL]) + degrees
+        return field.drop_attrs().assign_attrs(units="degree").to_dataset(name="10m_wind_direction")
+
+    fine = weather()
+    forecast = perfect(with_direction(fine, xr.where(fine.longitude % 20 == 0, 350, 10)))
+    coarse = weather(columns=18).assign_coords(longitude=np.arange(5.0, 360, 20))
+    truth = with_direction(coarse, 357)
+    if place == "stations":
+        rows = truth.sel(latitude=[50], longitude=[5]).to_dataframe().reset_index()
+        scores = gl.evaluate(forecast, sites=rows.assign(name="a"))
+    else:
+        scores = gl.evaluate(forecast, truth, regrid=place)
+    assert_allclose(curve(scores, "bias", name="10m_wind_direction"), 3, atol=1e-3)
+
+
+def test_a_daily_climatology_is_counted_in_days():
+    truth = weather(24)[[MSL]]
+    scores = gl.evaluate(perfect(truth, slice(12, 13), 4), truth, daily=True)
+    assert "has 2 whole days" in scores.attrs["climatology"]
+    assert "at least 20 whole days." in scores.attrs["climatology"]

@@ -7,6 +7,7 @@ import xarray as xr
 
 import graphcast_lite as gl
 from graphcast_lite.verification import frames
+from graphcast_lite.weather.forecasts import LEAD
 
 RANGE = {"start": "2021-12-31T18", "end": "2022-01-01T00", "lead": "18h"}
 
@@ -36,6 +37,16 @@ def test_a_running_model_scores_as_its_stored_forecast(
     direct = gl.evaluate(long_weather, model=parity_model, **options, **scoring)
     xr.testing.assert_allclose(direct, stored[list(direct)], rtol=1e-5)
     assert set(direct) == set(stored)
+
+
+def test_daily_scores_beside_a_baseline_with_fewer_leads(parity_model, long_weather, monkeypatch):
+    monkeypatch.setattr(frames, "BLOCK", 1)
+    options = {"start": "2022-01-01T00", "lead": "48h", "variables": "t2m"}
+    baseline = parity_model.forecast(long_weather, **options).isel({LEAD: slice(1, None, 2)})
+    days = {"daily": True, "timezone": "Asia/Kolkata"}
+    scores = gl.evaluate(long_weather, model=parity_model, baseline=baseline, **options, **days)
+    rmse = scores["2m_temperature_daily_max"].sel(metric="rmse")
+    assert rmse.sel(source="forecast") == rmse.sel(source="baseline")
 
 
 def test_starts_that_the_data_cannot_give_are_listed(parity_model, long_weather):
