@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots.canvas import LINES, house_style
 from graphcast_lite.plots.curves import check_one_field, panel_row
+from graphcast_lite.products.daily import lead_label
 from graphcast_lite.weather.forecasts import LEAD
-from graphcast_lite.weather.times import format_duration
 
 MOST_PANELS = 4
 BLUE = LINES["forecast"]["color"]
@@ -47,7 +47,7 @@ def calibration_plots(scores: xr.DataArray) -> Figure:
         else:
             kind = "Reliability"
             _reliability(axes, issued[lead], observed[lead])
-        axes.set_title(f"{kind} at {format_duration(forecast[LEAD].values[lead])}")
+        axes.set_title(f"{kind} at {lead_label(scores.attrs, forecast[LEAD].values[lead])}")
     figure.legend(
         *row[0].get_legend_handles_labels(),
         loc="lower left",

@@ -12,8 +12,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.plots.canvas import BASELINE_COLOURS, LINES, Picture, house_style, plain
 from graphcast_lite.plots.styles import power_of_ten, title_of, typeset, with_units
+from graphcast_lite.products.daily import lead_label
+from graphcast_lite.products.steps import Attributes
 from graphcast_lite.weather.forecasts import LEAD
-from graphcast_lite.weather.times import HOUR, format_duration
+from graphcast_lite.weather.times import HOUR
 
 NAMES = {
     "rmse": "RMSE",
@@ -50,7 +52,7 @@ def skill_curves(scores: xr.DataArray, spectrum: xr.DataArray | None = None) -> 
     for axes, metric in zip(row, found, strict=False):
         _curves(axes, scores.sel(metric=metric), metric, ideal.get(metric))
     if spectrum is not None:
-        _spectra(row[count - 1], spectrum)
+        _spectra(row[count - 1], spectrum, scores.attrs)
     lines, names = row[0].get_legend_handles_labels()
     figure.legend(lines, names, loc="lower left", bbox_to_anchor=(0.045, -0.01), ncols=6)
     return figure
@@ -80,7 +82,8 @@ def panel_row(scores: xr.DataArray, panels: int) -> tuple[Figure, np.ndarray]:
 
 def _curves(axes: Axes, scores: xr.DataArray, metric: str, ideal: float | None) -> None:
     hours = scores[LEAD].values / HOUR
-    days = hours.max() > 120
+    daily = "timezone" in scores.attrs
+    days = daily or hours.max() > 120
     others = cycle(BASELINE_COLOURS)
     for source in scores.source.values:
         values = scores.sel(source=source).values
@@ -102,15 +105,16 @@ def _curves(axes: Axes, scores: xr.DataArray, metric: str, ideal: float | None) 
         FuncFormatter(lambda value, _: f"{value / factor:g}".replace("-", "\N{MINUS SIGN}"))
     )
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5] if days else [1.2, 2.4, 6]))
+    steps = [1, 2, 5] if days else [1.2, 2.4, 6]
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=steps, integer=bool(days)))
     axes.set(
         title=with_units(NAMES[metric], scale + units),
-        xlabel=f"Lead ({'days' if days else 'hours'})",
+        xlabel="Whole day" if daily else f"Lead ({'days' if days else 'hours'})",
     )
     axes.set_xlim(left=0)
 
 
-def _spectra(axes: Axes, spectrum: xr.DataArray) -> None:
+def _spectra(axes: Axes, spectrum: xr.DataArray, attrs: Attributes) -> None:
     """As a share of the truth's power, since on a plain spectrum a loss of half hardly shows."""
     # Single wavenumbers are noisy, so they are pooled in bands of a third of an octave.
     spectrum = spectrum.isel(wavenumber=slice(1, None))
@@ -119,7 +123,7 @@ def _spectra(axes: Axes, spectrum: xr.DataArray) -> None:
     share = (power.sel(source="forecast") / power.sel(source="truth")).transpose(LEAD, "band")
     colours = matplotlib.colormaps["Blues"](np.linspace(1, 0.45, share.sizes[LEAD]))[::-1]
     for lead, values, colour in zip(share[LEAD].values, share.values, colours, strict=True):
-        axes.plot(middle, values, color=colour, linewidth=1.3, label=format_duration(lead))
+        axes.plot(middle, values, color=colour, linewidth=1.3, label=lead_label(attrs, lead))
     axes.axhline(1, color="black", linewidth=0.6)
     axes.set(xscale="log", title="Power, forecast / truth", xlabel="Zonal wavenumber")
     axes.set_ylim(0, min(axes.get_ylim()[1], 2))  # a truth with no power at all gives any ratio

@@ -142,7 +142,8 @@ def comparison_map(forecast: xr.DataArray, truth: xr.DataArray) -> Figure:
     for axes, name in zip(row, ("Forecast", "Truth", "Forecast minus truth"), strict=True):
         layers.draw_coasts(axes, width=0.35)
         axes.set_title(name, fontsize=9, pad=4)
-    _write_above(row[0], f"{title_of(forecast)}  ·  {caption(forecast)}", 20, fontweight="bold")
+    title = f"{title_of(forecast)}  ·  {caption(forecast)}"
+    _shrink(_write_above(row[0], title, 20, fontweight="bold"), 3 * row[0].bbox.width)
     layers.colour_bar(row[:2], shading, with_units(title_of(forecast), style.units))
     layers.colour_bar(row[2:], errors, with_units("Error", style.units))
     return figure
@@ -157,10 +158,14 @@ def land_mask(data: xr.Dataset, region: Numbers | None) -> xr.DataArray | None:
 
 def heading(axes: Axes, title: str, second_line: str) -> Text:
     """Write both lines above a map, and return the second."""
-    first = _write_above(axes, title, 19, fontweight="bold")
-    if (excess := first.get_window_extent().width / axes.get_window_extent().width) > 1:
-        first.set_fontsize(float(first.get_fontsize()) / excess)
+    _shrink(_write_above(axes, title, 19, fontweight="bold"), axes.bbox.width)
     return _write_above(axes, second_line, 6, fontsize=8.5)
+
+
+def _shrink(text: Text, pixels: float) -> None:
+    """Make a text smaller if it is wider than this."""
+    if (excess := text.get_window_extent().width / pixels) > 1:
+        text.set_fontsize(float(text.get_fontsize()) / excess)
 
 
 def _write_above(axes: Axes, text: str, points: float, **font: Any) -> Text:

@@ -76,6 +76,11 @@ def whole_days(first: np.datetime64, last: np.datetime64, zone: datetime.tzinfo)
     return [day for day in days if first <= day.begin < day.end <= last]
 
 
+def lead_label(attrs: Attributes, lead: np.timedelta64) -> str:
+    """`48h`, or `day 2` if `attrs` are those of daily values with day n at the lead of n days."""
+    return f"day {lead // (24 * HOUR)}" if "timezone" in attrs else format_duration(lead)
+
+
 def daily_names(name: str, attrs: Attributes) -> dict[str, str]:
     """The daily variables that are made of one variable, by statistic."""
     if name in DERIVED and DERIVED[name].cumulative:

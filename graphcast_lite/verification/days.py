@@ -56,7 +56,8 @@ class Days:
             return found, {"time": start, LEAD: as_slice(leads)}
 
         leads = 24 * HOUR * np.arange(1, self.daily.count + 1)
-        return self._lazily(forecast, {"time": self.starts, LEAD: leads}, locate)
+        daily = self._lazily(forecast, {"time": self.starts, LEAD: leads}, locate)
+        return daily.assign_coords(date=(("time", LEAD), self.daily.coords["date"].values))
 
     def of_weather(self, weather: xr.Dataset) -> xr.Dataset:
         """With the days that it has every value for in the place of its times."""
@@ -80,13 +81,13 @@ class Days:
     def _lazily(
         self, data: xr.Dataset, axes: dict[str, np.ndarray], locate: Callable
     ) -> xr.Dataset:
-        fields = {}
+        fields, days = {}, {"timezone": str(self.zone), "sampling": self.daily.sampling}
         for name, statistics in self.daily.names.items():
             for statistic, daily in statistics.items() if name in data else ():
                 field = data.variables[name]
                 shape = tuple(len(axes.get(str(dim), range(n))) for dim, n in field.sizes.items())
                 read = partial(self._read, name, field, statistic, tuple(axes), locate)
-                attrs = self.daily.variables[daily][1]
+                attrs = self.daily.variables[daily][1] | days
                 fields[daily] = lazy_variable(field.dims, LazyFields(shape, read), attrs)
         coords = {k: c.variable for k, c in data.coords.items() if not set(axes) & set(c.dims)}
         return xr.Dataset(fields, coords | axes, data.attrs | self.daily.attrs)

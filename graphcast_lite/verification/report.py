@@ -11,6 +11,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from graphcast_lite.plots import calibration_plots, comparison_map, skill_curves
+from graphcast_lite.products.daily import lead_label
 from graphcast_lite.products.directions import is_direction
 from graphcast_lite.verification.batches import Batch
 from graphcast_lite.verification.bootstrap import FEWEST_STARTS
@@ -26,7 +27,6 @@ from graphcast_lite.verification.tables import (
     chosen_leads,
     headline_fields,
     label,
-    lead_label,
     over_all_starts,
     pick,
     scored_leads,
@@ -98,7 +98,7 @@ class Report:
             too_few=FEWEST_STARTS if len(starts) < FEWEST_STARTS else None,
             members=matchup.forecast.sizes.get("number", 1),
             at_stations=at_stations(matchup.truth),
-            leads=[(lead_label(scores, scores[LEAD].values[at]), seen[at]) for at in leads],
+            leads=[(lead_label(scores.attrs, scores[LEAD].values[at]), seen[at]) for at in leads],
             cards=cards,
             region=first_region,
             has_spectra=bool(self.spectra),

@@ -51,6 +51,7 @@ def as_scores(matchup: Matchup, tally: Tally) -> xr.Dataset:
         attrs = facts | {key: field.attrs[key] for key in ["long_name"] if key in field.attrs}
         if totals.threshold:
             attrs = {"long_name": str(totals.threshold), "threshold_of": totals.variable}
+        attrs |= {key: field.attrs[key] for key in ["timezone"] if key in field.attrs}
         values = np.stack([found.get(metric, blank) for metric in metrics])
         scores = xr.Variable(("metric", *outer, *DIMENSIONS), values, attrs)
         return scores if "level" in field.dims and totals.level is None else scores.isel(level=0)

@@ -10,11 +10,12 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from graphcast_lite.products.daily import lead_label
 from graphcast_lite.products.site_table import as_text
 from graphcast_lite.verification.metrics import DIMENSIONAL
 from graphcast_lite.verification.results import COMPARISONS, PER_START
 from graphcast_lite.weather.forecasts import LEAD
-from graphcast_lite.weather.times import HOUR, format_duration
+from graphcast_lite.weather.times import HOUR
 
 Field = tuple[str, float | None]  # a variable and its level
 
@@ -163,7 +164,7 @@ def summary(scores: xr.Dataset) -> list[Table]:
         )
         captions = {TRAINED} if seen.any() else set()
         for lead, marked in zip(scores[LEAD].values, seen, strict=True):
-            table.add_column(lead_label(scores, lead) + "*" * bool(marked), justify="right")
+            table.add_column(lead_label(scores.attrs, lead) + "*" * bool(marked), justify="right")
         for name, level in fields:
             field = pick(regional, (name, level))
             table.add_row(Text(label((name, level), field.attrs.get("units")), "bold"))
@@ -183,11 +184,6 @@ def _cells(scores: xr.DataArray, metric: str) -> list[str]:
     wanted = [metric, f"{metric}_difference_low", f"{metric}_difference_high"]
     columns = scores.reindex(metric=wanted).values.T
     return ["~" * bool(low <= 0 <= high) + number(value) for value, low, high in columns]
-
-
-def lead_label(scores: xr.Dataset, lead: np.timedelta64) -> str:
-    """`48h`, or `day 2` for daily values."""
-    return f"day {lead // (24 * HOUR)}" if "timezone" in scores.attrs else format_duration(lead)
 
 
 def label(field: Field, units: str | None = None) -> str:

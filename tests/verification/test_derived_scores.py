@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphcast_lite as gl
 from graphcast_lite.products import extract
-from graphcast_lite.verification import frames
+from graphcast_lite.verification import frames, report
 from tests.verification.cases import (
     MSL,
     RAIN,
@@ -122,3 +123,17 @@ def test_a_daily_climatology_is_counted_in_days():
     scores = gl.evaluate(perfect(truth, slice(12, 13), 4), truth, daily=True)
     assert "has 2 whole days" in scores.attrs["climatology"]
     assert "at least 20 whole days." in scores.attrs["climatology"]
+
+
+def test_a_daily_report_names_local_days(tmp_path, monkeypatch):
+    figures = []
+    monkeypatch.setattr(report, "_embed", figures.append)
+    truth = rain()
+    forecast = noisy(truth, members=2, starts=[4], leads=8).clip(0)
+    gl.evaluate(forecast, truth, daily=True, timezone="Europe/Oslo", report=tmp_path / "a.html")
+    text = "\n".join(one.get_text() for figure in figures for one in figure.findobj(Text))
+    assert "2022-01-03 in Europe/Oslo" in text  # the start is 01:00 there on the 2nd
+    assert "Rank histogram at day 1" in text
+    assert "24h" not in text
+    title = next(one for one in figures[-1].findobj(Text) if "Europe/Oslo" in one.get_text())
+    assert title.get_window_extent().x1 < figures[-1].bbox.x1
