@@ -61,7 +61,17 @@ class Model(ModelFile):
         super().__post_init__()
 
     def forecast(self, weather: Inputs, lead: DurationLike = "10d", **options: Any) -> xr.Dataset:
-        """The whole forecast as one Dataset in memory. It takes the arguments of `rollout`."""
+        """Make a whole forecast in memory.
+
+        Args:
+            weather: Anything that `open_weather` takes.
+            lead: How far ahead, a whole number of the model's steps.
+            **options: The keywords of `rollout`, such as `start`, `members` and `variables`.
+
+        Returns:
+            The predicted variables, with the start along `time` and the lead along
+            `prediction_timedelta`, and any members along `number`.
+        """
         return self.rollout(weather, lead, **options).collect()
 
     def rollout(
@@ -129,10 +139,8 @@ class Model(ModelFile):
             raise GraphCastError(f"A lead of {lead} runs past 2262, the last year that xarray has.")
         grid = Grid(starts.latitude, starts.longitude)
         source = open_forcings(self.task, grid, forcing, inputs, self.nan_mask, self.card, assume)
-        job, ensemble = (
-            self.stepper(Schedule()).job(prod(grid.shape)),
-            ensemble.for_input(starts.members),
-        )
+        job = self.stepper(Schedule()).job(prod(grid.shape))
+        ensemble = ensemble.for_input(starts.members)
         runs = Runs(self, self.engine, job, memory, starts, leads, ensemble, source)
         runs.check_forcings()
         if oldest is not None and starts.times[-1] < oldest:
@@ -189,7 +197,13 @@ class Model(ModelFile):
             return replace(stepper, schedule=choose_schedule(stepper.job(nodes), device))
 
     def to_arrays(
-        self, weather: Inputs, steps: int = 0, forcing: ForcingInputs | None = None
+        self,
+        weather: Inputs,
+        steps: int = 0,
+        forcing: ForcingInputs | None = None,
+        *,
+        allow_coarse: bool = False,
+        assume: Assume = None,
     ) -> tuple[Float[np.ndarray, "times outputs lat lon"], Forcings]:
         """Weather as the stepper takes it: checked, in the model's units and on its grid.
 
@@ -197,13 +211,13 @@ class Model(ModelFile):
             weather: Anything that `open_weather` takes. All of it is read, one time step apart
                 and back from its last time, so select the times first.
             steps: For how many steps beyond the weather the forcings go on.
-            forcing: The source of the model's given forcings, as for `rollout`.
+            forcing, allow_coarse, assume: As for `rollout`.
 
         Returns:
             The frames, and the forcings at their times and `steps` more.
         """
         task, inputs = self.task, as_list(weather)
-        catalogue = open_catalogue(inputs)
+        catalogue = open_catalogue(inputs, assume)
         if "time" not in catalogue.axes:
             raise GraphCastError("The weather has no times.")
         first, last = catalogue.axes["time"][[0, -1]]
@@ -211,11 +225,12 @@ class Model(ModelFile):
         if needs.frames > task.frames:  # later frames are truth, so they need every target
             surface = set(task.target_variables) - set(task.upper_air_variables)
             needs = replace(needs, upper_air=task.upper_air_variables, surface=(*sorted(surface),))
-        loaded = find_starts(catalogue, needs, last).load(last)
+        loaded = find_starts(catalogue, needs, last, allow_coarse=allow_coarse).load(last)
         if "number" in loaded.dims:
             raise GraphCastError("The weather is an ensemble. Select one member of it.")
         times = last + task.step * np.arange(1 - needs.frames, steps + 1)
-        source = open_forcings(task, Grid.of(loaded), forcing, inputs, self.nan_mask, self.card)
+        grid = Grid.of(loaded)
+        source = open_forcings(task, grid, forcing, inputs, self.nan_mask, self.card, assume)
         source.check(times)
         return pack(task, loaded, self.nan_mask), source.read(times)
 
@@ -223,7 +238,7 @@ class Model(ModelFile):
         self,
         frames: Float[ArrayLike, "times outputs lat lon"],
         time: ArrayLike,
-        weather: xr.Dataset | None = None,
+        weather: Inputs | None = None,
     ) -> xr.Dataset:
         """Label frames: the reverse of `to_arrays`.
 
@@ -235,7 +250,7 @@ class Model(ModelFile):
         Returns:
             Weather with the dimensions (time, level, latitude, longitude).
         """
-        grid = Grid.of(self.static if weather is None else weather)
+        grid = Grid.of(self.grid_and_static(weather))
         fields = unpack(self.task, np.asarray(frames), np.asarray(time, "datetime64[ns]"), grid)
         for name, variable in fields.items():
             variable.attrs = self.card.attributes(str(name))
@@ -265,7 +280,7 @@ class Model(ModelFile):
         return replace(self, params=hk.data_structures.map(kept, random), network=network)
 
     def static_inputs(
-        self, schedule: Schedule | None = None, weather: xr.Dataset | None = None
+        self, schedule: Schedule | None = None, weather: Inputs | None = None
     ) -> StaticInputs:
         """The stepper's arrays that do not change with time.
 
@@ -273,13 +288,16 @@ class Model(ModelFile):
             schedule: The same as the stepper's.
             weather: Gives any grid or static field that the model does not carry.
         """
-        fields = self.static if weather is None else self.with_own_static(weather)
-        if absent := [name for name in (*GRID, *self.task.static_variables) if name not in fields]:
+        fields = self.grid_and_static(weather)
+        if absent := [name for name in self.task.static_variables if name not in fields]:
             raise GraphCastError(
                 f"The model does not carry {', '.join(absent)}. Give weather= that has them."
             )
+        return self._static_inputs(self.stepper(schedule).schedule, fields)
+
+    def _static_inputs(self, schedule: Schedule, fields: xr.Dataset) -> StaticInputs:
         latitude, longitude = (fields[axis].values for axis in GRID)
-        grid, schedule = (tuple(latitude), tuple(longitude)), self.stepper(schedule).schedule
+        grid = tuple(latitude), tuple(longitude)
         return StaticInputs(
             laid_out_graph(self.architecture, schedule, self.precision, *grid),
             scales(self.task, self.statistics),
@@ -293,7 +311,7 @@ class Model(ModelFile):
         key = schedule, *(weather[axis].values.tobytes() for axis in GRID)
         if self._engines.get(device, [None])[0] != key:
             self._engines.pop(device, None)  # make room first
-            static_inputs = self.static_inputs(schedule, weather)
+            static_inputs = self._static_inputs(schedule, self.with_own_static(weather))
             self._engines[device] = (
                 key,
                 Engine.start(self.stepper(schedule), self.params, static_inputs, device),

@@ -12,7 +12,9 @@ from graphcast_lite.model.channels import GRID, STATISTICS
 from graphcast_lite.model.step import parameter_shapes
 from graphcast_lite.model.task import Task
 from graphcast_lite.network import Architecture, GraphCast
-from graphcast_lite.weather import Facts, Needs, cf_attributes
+from graphcast_lite.weather import Facts, Needs, cf_attributes, open_weather, regrid
+from graphcast_lite.weather.grid import Grid
+from graphcast_lite.weather.reading import Inputs
 
 LARGEST_GRID = 30_000_000  # nodes; 0.05 degrees has 26 million
 
@@ -91,6 +93,25 @@ class ModelFile:
     def with_own_static(self, weather: xr.Dataset) -> xr.Dataset:
         """`weather` with the static fields that the model carries, on which it was trained."""
         return weather.assign(self.static.data_vars.variables)
+
+    def grid_and_static(self, weather: Inputs | None = None) -> xr.Dataset:
+        """`static`, and from `weather` any grid or static field that the model does not carry.
+
+        The grid is that of the model's frames, whichever way the axes of `weather` run.
+        """
+        wanted = self.needs.static
+        if self.static.coords and (weather is None or not wanted):
+            return self.static
+        if weather is None:
+            raise GraphCastError("The model has no grid of its own. Give weather= that has one.")
+        opened = open_weather(weather)
+        grid = Grid.of(self.static if self.static.coords else opened)
+        fields = {
+            name: regrid(opened[name], *grid, allow_coarse=True).variable
+            for name in wanted
+            if name in opened
+        }
+        return self.with_own_static(xr.Dataset(fields, grid._asdict()))
 
     def _weight_faults(self) -> list[str]:
         expected = parameter_shapes(self.task, self.architecture, self.network)

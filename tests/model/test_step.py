@@ -1,5 +1,7 @@
 """The pure step and rollout, and the helpers between Datasets and arrays."""
 
+from dataclasses import replace
+
 import haiku as hk
 import jax
 import numpy as np
@@ -8,6 +10,7 @@ import xarray as xr
 
 import graphcast_lite as gl
 from graphcast_lite.network import GraphCast
+from graphcast_lite.weather.grid import Grid
 from tests.model import tiny
 
 
@@ -22,6 +25,33 @@ def test_arrays_and_back(parity_model, parity_weather):
     back = parity_model.to_dataset(frames, parity_weather.time)
     xr.testing.assert_equal(back, parity_weather[list(parity_model.task.target_variables)])
     assert (back.temperature.units, len(forcings.clock)) == ("K", 6)
+
+
+@pytest.mark.parametrize("own_grid", [True, False])
+def test_the_helpers_agree_on_weather_that_runs_from_north_to_south(
+    parity_model, parity_weather, own_grid
+):
+    coords = Grid.of(parity_weather)._asdict() if own_grid else None
+    model = replace(parity_model, static=xr.Dataset(coords=coords))
+    turned = parity_weather.isel(latitude=slice(None, None, -1))
+    turned = turned.assign_coords(longitude=(turned.longitude + 180) % 360 - 180)
+    turned = turned.sortby("longitude")
+
+    back = model.to_dataset(model.to_arrays(turned)[0], turned.time, turned)
+    xr.testing.assert_equal(back, parity_weather[list(model.task.target_variables)])
+    static_inputs = model.static_inputs(weather=turned)
+    np.testing.assert_array_equal(static_inputs.latitude, parity_weather.latitude)
+    np.testing.assert_array_equal(static_inputs.longitude, parity_weather.longitude)
+    expected = parity_weather[list(model.task.static_variables)].to_dataarray()
+    np.testing.assert_array_equal(static_inputs.static, expected)
+
+
+def test_the_advice_on_coarse_weather_can_be_followed():
+    model, coarse = tiny.model(), tiny.weather().isel(latitude=slice(0, None, 3))
+    with pytest.raises(gl.GraphCastError, match="allow_coarse=True"):
+        model.to_arrays(coarse)
+    frames, _ = model.to_arrays(coarse, allow_coarse=True)
+    np.testing.assert_allclose(frames[:, 0, 3], coarse[tiny.T2M][:, 1])
 
 
 def test_a_gap_in_time_is_refused(parity_model, parity_weather):
