@@ -148,6 +148,11 @@ def open_forcings(
             for data in (catalogue.weather(), catalogue.series()):
                 found |= {name: data[name] for name in wanted if name in data}
                 origins |= {name: data.attrs["source"] for name in wanted if name in data}
+            if inputs is files and wanted.isdisjoint(found):  # or the weather's would stand in
+                raise GraphCastError(
+                    f"The data in --forcing have no {' or '.join(sorted(wanted))}. Give the "
+                    "variable that name, or leave --forcing out."
+                )
     absent = [name for name in task.given_forcings if name not in found]
     _refuse([f"There is no {name}. Give it with --forcing." for name in absent])
 

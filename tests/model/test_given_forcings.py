@@ -129,3 +129,9 @@ def test_a_forcing_that_the_model_does_not_read_is_refused(model):
         model.rollout(START, forcing={"ozone": carbon})
     with pytest.raises(gl.GraphCastError, match="computes all its forcings"):
         tiny.model().rollout(START, forcing=CO2)
+
+
+def test_a_misnamed_forcing_is_not_replaced_by_that_of_the_weather(model):
+    weather = WEATHER.assign({SST: SEA, "co2": CO2})
+    with pytest.raises(gl.GraphCastError, match=f"have no co2 or {SST}"):
+        model.rollout(weather, "1d", start=TIMES[1], forcing=(SEA + 2).rename("warmer_sea"))
