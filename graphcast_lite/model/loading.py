@@ -55,12 +55,12 @@ def load_model(
     if path is None:
         return Model(**vars(_official(str(model))), precision=precision)
     folder = path.parent if stats is None else Path(stats).expanduser()
-    checkpoint = _read(path, folder, network)
+    contents = _read(path, folder, network)
     for name, file in OFFICIAL.items():
         if path.name == file:  # downloaded by hand
-            checkpoint = replace(checkpoint, card=_official_card(name, checkpoint.card))
+            contents = replace(contents, card=_official_card(name, contents.card))
     sources = (path, *(folder / name for name in STATISTICS_FILES))
-    return Model(**vars(checkpoint), precision=precision, files=sources)
+    return Model(**vars(contents), precision=precision, files=sources)
 
 
 def is_model(name: str | Path) -> bool:
@@ -102,13 +102,13 @@ def _read(path: Path, stats: Path, network: type[GraphCast] = GraphCast) -> Mode
 
 def _official(name: str) -> ModelFile:
     weights, stats, static_file = fetch_official(name)
-    checkpoint = _read(weights, stats)
+    contents = _read(weights, stats)
     era5 = open_weather(static_file)
-    grid = Grid.of(checkpoint.static if checkpoint.static.coords else era5)
+    grid = Grid.of(contents.static if contents.static.coords else era5)
     on_grid = Bilinear(Grid.of(era5), grid)
-    fields = {name: (GRID, on_grid(era5[name].values)) for name in checkpoint.task.static_variables}
+    fields = {name: (GRID, on_grid(era5[name].values)) for name in contents.task.static_variables}
     static = xr.Dataset(fields, grid._asdict())
-    return replace(checkpoint, static=static, card=_official_card(name, checkpoint.card))
+    return replace(contents, static=static, card=_official_card(name, contents.card))
 
 
 def _official_card(name: str, card: Card) -> Card:

@@ -22,7 +22,6 @@ from graphcast_lite.runtime.kernel_record import describe_path
 from graphcast_lite.weather.forecasts import as_forecast
 from graphcast_lite.weather.times import format_duration, format_time
 from graphcast_lite.weather.writing import check_output
-from graphcast_lite.weather.writing.formats import FORMATS, GRIB
 from graphcast_lite.weather.writing.templates import output_names
 
 log = logging.getLogger(__name__)
@@ -129,11 +128,6 @@ class Rollout(Iterator[xr.Dataset]):
         Returns:
             The files that were written.
         """
-        if self._runs.members.perturb and FORMATS.get(Path(path).suffix.lower()) == GRIB:
-            raise GraphCastError(
-                "GRIB cannot record that these members are perturbed starts, so they would pass "
-                "for a calibrated ensemble. With --perturb, write .nc or .zarr."
-            )
         files = output_names(path, self.starts.times)
         if resume and not overwrite and len(files) > 1:
             finished = announce([file.expanduser().exists() for file in files])

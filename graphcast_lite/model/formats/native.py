@@ -22,6 +22,7 @@ from graphcast_lite.weather.atomic import atomic_write
 # Format 2 added fields to the config. Their defaults are what format 1 meant.
 FORMAT_VERSION = 2
 HEADER = "graphcast-lite"
+NAN_MASK = "holes"  # what the file format calls `nan_mask`
 MODEL_FILE = "model.safetensors"  # its name in a run folder
 
 
@@ -42,7 +43,7 @@ def _contents(model: ModelFile) -> tuple[str, dict[str, np.ndarray]]:
     weights = hk.data_structures.traverse(model.params)
     arrays: dict[str, Any] = {f"params/{module}/{name}": w for module, name, w in weights}
     arrays |= {f"grid/{axis}": model.static[axis] for axis in GRID if axis in model.static.coords}
-    groups = {"statistics": model.statistics, "static": model.static, "holes": model.nan_mask}
+    groups = {"statistics": model.statistics, "static": model.static, NAN_MASK: model.nan_mask}
     for group, fields in groups.items():
         for name, array in fields.items():
             order = [axis for axis in ("statistic", "level", *GRID) if axis in array.dims]
@@ -90,7 +91,7 @@ def read_model(path: Path, network: type[GraphCast] = GraphCast) -> ModelFile:
         params,
         statistics_dataset(task, group("statistics")),
         on_grid("static"),
-        on_grid("holes"),
+        on_grid(NAN_MASK),
         Card(**config["card"]),
         network=network,
     )
