@@ -1,3 +1,4 @@
+import os
 import shutil
 import socket
 import subprocess
@@ -36,6 +37,25 @@ def test_nothing_is_overwritten_unasked_and_an_input_never(forecast, parity, tmp
     assert forecast(weather, "-o", output, "--overwrite")[0] == 0
     assert forecast(weather, "-o", weather, "--overwrite")[0] == 1
     assert weather.read_bytes() == (parity / "input.nc").read_bytes()
+
+
+def test_sites_may_come_from_a_pipe(forecast, parity, tmp_path):
+    source, sink = os.pipe()
+    os.write(sink, b"name,latitude,longitude\nOslo,59.9,10.7\n")
+    os.close(sink)
+    options = ["--sites", f"/dev/fd/{source}", "-o", tmp_path / "f.nc"]
+    status, printed = forecast(parity / "input.nc", *options)
+    os.close(source)
+    assert status == 0, printed
+    assert xr.load_dataset(tmp_path / "f.nc").site.values.tolist() == ["Oslo"]
+
+
+def test_a_dated_output_never_replaces_the_sites(forecast, parity, tmp_path):
+    sites, text = tmp_path / "2022.csv", "name,latitude,longitude\nOslo,59.9,10.7\n"
+    sites.write_text(text)
+    options = ["--sites", sites, "-o", tmp_path / "{start:%Y}.csv", "--overwrite"]
+    assert forecast(parity / "input.nc", "--start=2022-01-01T00", *options)[0] == 1
+    assert sites.read_text() == text
 
 
 @pytest.mark.parametrize(

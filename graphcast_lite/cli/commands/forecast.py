@@ -1,3 +1,5 @@
+"""`graphcast-lite forecast`"""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -62,7 +64,7 @@ def forecast(
     """Forecast the weather into a .nc, .zarr or .grib2 file, or for sites into a .csv."""
     from graphcast_lite.products import Request
     from graphcast_lite.weather.writing import check_output
-    from graphcast_lite.weather.writing.templates import is_template
+    from graphcast_lite.weather.writing.templates import is_template, output_names
 
     products: dict[str, Any] = {"variables": variables, "levels": levels, "region": region}
     products |= {"sites": sites, "daily": daily, "timezone": timezone, "summary": summary}
@@ -91,8 +93,10 @@ def forecast(
         clip=not no_clip,
         allow_coarse=allow_coarse,
         assume=assume,
-        **products,
+        **products | {"sites": request.sites},  # a pipe can be read only once
     )
+    for path in output_names(output, rollout.starts.times):
+        request.check_output(path)
     written = rollout.write(output, overwrite, resume)
     if is_leader():
         if rollout.skipped:
