@@ -35,7 +35,7 @@ from graphcast_lite.weather.times import (
 log = logging.getLogger(__name__)
 
 _HEADLINE = "The input cannot start this model"
-_MAX_FAULTY = 64  # if the first starts of a range all have bad values, the whole input has
+_NOTICE_AFTER = 64  # unusable starts: the rest of a long range may take hours to read
 _MAX_STARTS = 1_000_000
 
 
@@ -178,16 +178,15 @@ class Starts:
 
     def _skip_to_good_values(self) -> list[str]:
         first: list[str] = []
-        faulty = 0
         for i, start in enumerate(self.times):
-            problems, empty = self._examine(start)
+            problems, _ = self._examine(start)
             if not problems:
                 self.times = self.times[i:]
                 return []
             self.skipped[start], first = " ".join(problems), first or problems
-            faulty += not empty
-            if faulty == _MAX_FAULTY:
-                return problems
+            if i + 1 == _NOTICE_AFTER:
+                reason = advice(self.skipped[start])
+                log.warning("The first %d starts are unusable. %s Trying the rest.", i + 1, reason)
         return first
 
     def _examine(self, start: np.datetime64) -> tuple[list[str], list[str]]:

@@ -65,6 +65,15 @@ def test_a_range_skips_the_starts_that_the_data_cannot_give(by_label):
     assert "Missing: mean_sea" in refusal(inputs, start=times(8)[1], end=times(8)[3])
 
 
+def test_a_range_finds_good_starts_after_many_bad_ones(caplog):
+    data = weather("t", "msl", time=times(70))
+    data["msl"][:67] /= 100
+    starts = find_starts(data, needs(), times(70)[1], times(70)[-1])
+    np.testing.assert_array_equal(starts.times, times(70)[68:])
+    assert list(starts.skipped) == list(times(70)[1:68])
+    assert "The first 64 starts are unusable. mean_sea_level_pressure runs from" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
