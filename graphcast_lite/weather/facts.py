@@ -79,12 +79,16 @@ class Statement(NamedTuple):
     value: str
 
     def covers(self, origin: str) -> bool:
-        """Whether it is about this file, or about a folder that the file is in."""
-        names = (origin, *Path(origin).parts)
+        """Whether it is about this file, or about a folder or ZIP file that it is in."""
+        archive = origin.rpartition(":")[0]  # a member's origin is ARCHIVE:NAME
+        names = (origin, *Path(origin).parts, archive, Path(archive).name)
         return any(fnmatchcase(name, self.files) or name == self.files for name in names)
 
 
-def parse_statements(assume: Assume) -> tuple[Statement, ...]:
+Statements = tuple[Statement, ...]
+
+
+def parse_statements(assume: Assume) -> Statements:
     """Check and take apart what `--assume` or `assume=` was given."""
     if isinstance(assume, Mapping):
         assume = [f"{key}={value}" for key, value in assume.items()]

@@ -12,7 +12,7 @@ import xarray as xr
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.progress import progress
 from graphcast_lite.weather.checks import list_some
-from graphcast_lite.weather.facts import Assume, parse_statements
+from graphcast_lite.weather.facts import Assume, Statements, parse_statements
 from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.reading import SIMULATED, Input, Inputs, as_list, files
 from graphcast_lite.weather.reading.analyses import without_our_results
@@ -103,7 +103,7 @@ def open_catalogue(
     pieces, paths = [], set()
     wanted: set[str] = set()  # origins that are read even if they are our results
     for part in progress(parts.values(), desc="Opening", unit=" files"):
-        found = name_pieces(_read(part.content), statements)
+        found = name_pieces(_read(part.content, statements), statements)
         pieces += found
         wanted |= {piece.origin for piece in found if part.named or results}
         if isinstance(part.content, xr.Dataset):
@@ -119,13 +119,13 @@ def open_catalogue(
     )
 
 
-def _read(content: Path | str | xr.Dataset) -> list[Piece]:
+def _read(content: Path | str | xr.Dataset, statements: Statements) -> list[Piece]:
     if isinstance(content, xr.Dataset):
         with naming(origin := _dataset_name(content)):
-            return pieces_of(content.variables, content.attrs, origin)
+            return pieces_of(content.variables, content.attrs, origin, statements)
     if isinstance(content, str):
-        return files.url_pieces(content)
-    return files.file_pieces(content, str(content))
+        return files.url_pieces(content, statements)
+    return files.file_pieces(content, str(content), statements)
 
 
 def _resolve(item: Input, request: Request, alone: bool) -> Iterator[_Part]:

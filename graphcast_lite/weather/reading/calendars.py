@@ -84,7 +84,7 @@ def durations(variable: Stored) -> np.ndarray:
     if values.dtype.kind not in "iuf" or (seconds is None and values.any()):
         raise Unreadable(
             f"its forecast steps have {f'the units {units!r}' if units else 'no units'}. "
-            "Give them a `units` attribute such as 'hours'."
+            "State them, as in --assume step.units=hours."
         )
     return np.round(_numbers(values, variable) * (seconds or 0)).astype("m8[s]").astype("m8[ns]")
 

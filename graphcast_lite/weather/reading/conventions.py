@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from graphcast_lite.weather.facts import Statements
 from graphcast_lite.weather.reading import axes, timing
 from graphcast_lite.weather.reading.arrays import ArrayReader, Stored, packing_step
 from graphcast_lite.weather.reading.attributes import WGRIB2_LEVEL, Attributes, field_of
@@ -41,7 +42,9 @@ Clocks = tuple[tuple[str, Any], ...]  # the roles and names of time coordinates
 Place = dict[Any, int]  # a position on each of some axes
 
 
-def pieces_of(variables: Mapping[Any, Stored], attrs: Attributes, origin: str) -> list[Piece]:
+def pieces_of(
+    variables: Mapping[Any, Stored], attrs: Attributes, origin: str, statements: Statements = ()
+) -> list[Piece]:
     """Every field that has a place in (member, time, pressure level, latitude, longitude)."""
     if UNFINISHED in attrs:
         raise Unreadable(UNFINISHED_RUN)
@@ -49,7 +52,7 @@ def pieces_of(variables: Mapping[Any, Stored], attrs: Attributes, origin: str) -
         raise Unreadable("a newer release wrote it. Upgrade graphcast-lite.")
     if "graphcast_lite_version" in attrs and {"site", "day"} & {*variables}:
         raise Unreadable("it holds values for sites or days, which are not a forecast's fields.")
-    file = _File(variables, attrs, origin)
+    file = _File(timing.with_stated_units(variables, statements, origin), attrs, origin)
     pieces, reasons = [], {}
     for name in (*file.fields, *file.series):
         try:

@@ -18,6 +18,7 @@ import pandas as pd
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.facts import Statements
 from graphcast_lite.weather.reading.conventions import pieces_of
 from graphcast_lite.weather.reading.grib import grib_pieces
 from graphcast_lite.weather.reading.netcdf import netcdf_pieces
@@ -50,15 +51,15 @@ def short_name(text: str) -> str:
     return Path(urlsplit(text).path).name if is_url(text) else Path(text).absolute().name
 
 
-def url_pieces(url: str) -> list[Piece]:
+def url_pieces(url: str, statements: Statements) -> list[Piece]:
     """A Zarr store is read in place. Any other file is downloaded to the cache, once."""
     from graphcast_lite.weather.downloads import download  # slow to import
 
     origin, path = short_name(url), urlsplit(url).path
     if ("zarr" in path.lower() or path.endswith("/")) and not path.endswith((*_SUFFIXES, ".zip")):
         with naming(origin):
-            return zarr_pieces(url, origin)
-    return file_pieces(download(url), origin)
+            return zarr_pieces(url, origin, statements)
+    return file_pieces(download(url), origin, statements)
 
 
 def matches(text: str) -> list[Path]:
@@ -152,27 +153,34 @@ def _format(path: Path) -> str | None:
     return "grib" if re.search(rb"GRIB...[\x01\x02]", head, re.DOTALL) else None
 
 
-def file_pieces(path: Path, origin: str, in_archive: bool = False) -> list[Piece]:
+def file_pieces(
+    path: Path, origin: str, statements: Statements, in_archive: bool = False
+) -> list[Piece]:
     """The fields of one file or store."""
     with naming(origin):
         path = path.absolute()  # we read later, perhaps from another working directory
         if re.search(rf"\.{UNFINISHED}(-\d+)?$", path.name):
             raise Unreadable(UNFINISHED_RUN)
         if path.is_dir():
-            return zarr_pieces(path, origin)
+            return zarr_pieces(path, origin, statements)
         if path.stat().st_size == 0:
             raise Unreadable("it is empty.")
         if path.suffix.lower() == ".csv":
             return _table_pieces(path, origin)
         match _format(path):
             case "netcdf":
-                return netcdf_pieces(path, origin)
+                return netcdf_pieces(path, origin, statements)
             case "grib":
                 return grib_pieces(path, origin)
             case "zip" if not in_archive:
-                members = list(walk(_unzip(path)))
-                if members:
-                    return [p for m in members for p in file_pieces(m, f"{origin}:{m.name}", True)]
+                if members := list(walk(_unzip(path))):
+                    return [
+                        piece
+                        for member in members
+                        for piece in file_pieces(
+                            member, f"{origin}:{member.name}", statements, True
+                        )
+                    ]
         raise Unreadable("it is not NetCDF, GRIB or Zarr, or a ZIP of them.")
 
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from graphcast_lite.weather.facts import Statement
+from graphcast_lite.weather.facts import Statements
 from graphcast_lite.weather.reading.pieces import Field, Piece
 from graphcast_lite.weather.times import parse_duration
 from graphcast_lite.weather.units import UNCHANGED, Conversion, conversion
@@ -29,7 +29,7 @@ class _Named(NamedTuple):
     from_height: bool = False
 
 
-def name_pieces(pieces: list[Piece], statements: tuple[Statement, ...]) -> list[Piece]:
+def name_pieces(pieces: list[Piece], statements: Statements) -> list[Piece]:
     """Give the pieces of one file the user's facts, and our names and units, in place."""
     ours, origin = pieces[0].is_our_result, pieces[0].origin
     # Our own results state all their facts, so only a statement that names the file corrects one.
@@ -51,7 +51,7 @@ def name_pieces(pieces: list[Piece], statements: tuple[Statement, ...]) -> list[
 
 @lru_cache(maxsize=256)  # the files of an archive hold the same fields
 def _name_all(
-    keys: frozenset[tuple[Field, bool]], statements: tuple[Statement, ...], ours: bool
+    keys: frozenset[tuple[Field, bool]], statements: Statements, ours: bool
 ) -> dict[tuple[Field, bool], _Named]:
     # A variable that was computed from another often inherits its standard name.
     claimed = {
@@ -94,7 +94,7 @@ def _rows(field: Field, claimed: set[str]) -> list[Variable]:
     return [row for row in rows if not (by_standard_name and row.name in claimed)]
 
 
-def _as_stated(field: Field, rows: list[Variable], statements: tuple[Statement, ...]) -> Field:
+def _as_stated(field: Field, rows: list[Variable], statements: Statements) -> Field:
     names = {field.name, *(row.name for row in rows)}
     for _, variable, fact, value in statements:
         if variable and not names & {variable, canonical_name(variable)}:

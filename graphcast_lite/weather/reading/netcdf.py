@@ -11,6 +11,7 @@ import numpy as np
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.facts import Statements
 from graphcast_lite.weather.reading.conventions import pieces_of
 from graphcast_lite.weather.reading.pieces import Piece, Unreadable
 
@@ -138,7 +139,7 @@ def _least_size(handle: netCDF4.Dataset) -> int:
     return size + 32
 
 
-def netcdf_pieces(path: Path, origin: str) -> list[Piece]:
+def netcdf_pieces(path: Path, origin: str, statements: Statements) -> list[Piece]:
     """The fields of a NetCDF 3 or 4 file."""
     file = _File(path)
     try:
@@ -152,7 +153,7 @@ def netcdf_pieces(path: Path, origin: str) -> list[Piece]:
             if any(variable.dtype is str for variable in handle.variables.values()):
                 file.close()
                 file.has_strings = True
-        return pieces_of(variables, attrs, origin)
+        return pieces_of(variables, attrs, origin, statements)
     except (OSError, RuntimeError, UnicodeDecodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise Unreadable(f"it is truncated or damaged ({reason}).") from error

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
+from graphcast_lite.weather.facts import Statements
 from graphcast_lite.weather.reading.conventions import pieces_of
 from graphcast_lite.weather.reading.pieces import Piece, Unreadable, check_size
 from graphcast_lite.weather.variables import rows_named
@@ -23,17 +24,18 @@ _UNDECODED: dict[str, Any] = {
 _MISSING_MARKS = ("_FillValue", "missing_value")
 
 
-def zarr_pieces(store: Path | str, origin: str) -> list[Piece]:
+def zarr_pieces(store: Path | str, origin: str, statements: Statements) -> list[Piece]:
     """The fields of a store.
 
     Args:
         store: A folder, or a URL.
         origin: Its name in messages.
+        statements: The user's facts, of which the units of times and steps apply here.
     """
     try:
         with warnings.catch_warnings(action="ignore"):  # about unconsolidated metadata
             dataset = _open(store, origin)
-        return pieces_of(dataset.variables, dataset.attrs, origin)
+        return pieces_of(dataset.variables, dataset.attrs, origin, statements)
     except GraphCastError:
         raise
     except FileNotFoundError as error:

@@ -1,5 +1,6 @@
 """When each field of a NetCDF or Zarr variable is valid, and how far into a forecast it is."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from graphcast_lite.weather.facts import Statements
 from graphcast_lite.weather.reading.arrays import Stored
-from graphcast_lite.weather.reading.axes import labels
+from graphcast_lite.weather.reading.axes import labels, role_of
 from graphcast_lite.weather.reading.calendars import (
     climatological_dates,
     dates,
@@ -27,6 +29,7 @@ from graphcast_lite.weather.reading.pieces import (
 from graphcast_lite.weather.times import HOUR, parse_time
 
 ROLES = ("valid", "start", "time", "step", "source_step", "expver")
+_STATED_AS: dict[str | None, str] = {"valid": "time", "time": "time", "step": "step"}
 _MAX_REPEATS = 100
 
 
@@ -42,6 +45,22 @@ class Run(NamedTuple):
     after: np.timedelta64 = ZERO
     offsets_from: np.datetime64 | None = None  # as in Piece
     cycles: tuple[str, ...] = ()
+
+
+def with_stated_units(
+    variables: Mapping[Any, Stored], statements: Statements, origin: str
+) -> dict[Any, Stored]:
+    """The variables, with the user's units on times and steps that cannot be read without."""
+    stated = {s.variable: s.value for s in statements if s.fact == "units" and s.covers(origin)}
+    result = dict(variables)
+    for name, variable in variables.items() if stated else ():
+        role = _STATED_AS.get(role_of(str(name), variable))
+        units = role and stated.get(name, stated.get(role))
+        if units and not (holds_dates(variable) or holds_durations(variable)):
+            labelled: Any = copy.copy(variable)
+            labelled.attrs = variable.attrs | {"units": units}
+            result[name] = labelled
+    return result
 
 
 def runs_of(
@@ -113,7 +132,8 @@ def _valid_and_step(coords: Mapping[str, Stored]) -> tuple[xr.Variable, xr.Varia
     if not dated:
         if any(coords[role].size > 1 for role in ("valid", "time", "step") if role in coords):
             raise Unreadable(
-                "its times have no dates. Give them units like 'hours since 2020-1-1'."
+                "its times have no dates. State their units, like 'hours since 2020-1-1', with "
+                "--assume time.units=UNITS."
             )
         return None
     steps = coords.get("step", coords.get("source_step"))

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -60,6 +62,27 @@ def test_steps_need_units():
         open_weather(run)
     run.step.attrs["units"] = "days"
     assert (open_weather(run).source_step / HOUR).values.tolist() == [24, 48]
+
+
+@pytest.mark.parametrize("form", ["Dataset", "run.nc", "run.zarr", "run.zip"])
+def test_the_units_of_steps_can_be_stated(form, tmp_path):
+    run = uniform("x", [1], times(1)).expand_dims(lead_time=[1, 2])
+    run.to_zarr(tmp_path / "run.zarr", zarr_format=2)
+    with zipfile.ZipFile(tmp_path / "run.zip", "w") as archive:
+        archive.write(save(run, tmp_path / "run.nc"), "member.nc")
+    given, file = (run, "") if form == "Dataset" else (tmp_path / form, f"{form}:")
+    with pytest.raises(GraphCastError, match=r'assume="step\.units=hours"'):
+        open_weather(given, "other.nc:step.units=hours")
+    for statement in ("step.units=6 hours", f"{file}lead_time.units=6 hours"):
+        assert (open_weather(given, statement).source_step / HOUR).values.tolist() == [6, 12]
+    assert not run.lead_time.attrs
+
+
+def test_stated_units_serve_only_times_that_have_none():
+    stated = "time.units=hours since 2022-01-01 06:00"
+    np.testing.assert_array_equal(open_weather(dated([0, 6], ""), stated).time, times(3)[1:])
+    own = open_weather(dated([0, 6], "hours since 2022-01-01"), stated)
+    np.testing.assert_array_equal(own.time, times(2))
 
 
 @pytest.mark.parametrize(
