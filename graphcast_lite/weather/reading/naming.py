@@ -1,10 +1,13 @@
 """Which of our variables a stored field is, and how to bring it to our units."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
+import numpy as np
+
+from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.facts import Statements
-from graphcast_lite.weather.reading.pieces import Field, Piece
+from graphcast_lite.weather.reading.pieces import Field, Piece, Read
 from graphcast_lite.weather.times import parse_duration
 from graphcast_lite.weather.units import UNCHANGED, Conversion, conversion
 from graphcast_lite.weather.variables import (
@@ -21,12 +24,14 @@ from graphcast_lite.weather.variables import (
 RAW = "total_precipitation"
 UNKNOWN_WINDOW = f"{RAW}_unknown_window"
 _DISPERSIONS = ("range", "variance", "standard_deviation")
+_HIGHEST_TERRAIN = 9000  # metres
 
 
 class _Named(NamedTuple):
     field: Field
     to_our_units: Conversion = UNCHANGED
     from_height: bool = False
+    maybe_height: bool = False  # a surface `z` that says neither its units nor what it is
 
 
 def name_pieces(pieces: list[Piece], statements: Statements) -> list[Piece]:
@@ -41,12 +46,28 @@ def name_pieces(pieces: list[Piece], statements: Statements) -> list[Piece]:
     keys = [(piece.field, piece.levels is not None) for piece in pieces]
     named = _name_all(frozenset(keys), statements, ours)
     for piece, key in zip(pieces, keys, strict=True):
-        piece.field, piece.to_our_units, from_height = named[key]
+        piece.field, piece.to_our_units, from_height, maybe_height = named[key]
+        if maybe_height:
+            piece.read = partial(_read_geopotential, piece.read, piece.origin)
         # Geopotential beats height, a short sum one since the start, and final ERA5 preliminary.
         window = piece.facts.window
         since_start = window is not None and bool(window == piece.step)
         piece.rank = int(from_height or since_start) + 2 * bool(piece.preliminary)
     return pieces
+
+
+def _read_geopotential(
+    read: Read, origin: str, times: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    """Refuse values that could as well be terrain in metres."""
+    values = read(times, levels)
+    if 0 < (highest := np.fmax.reduce(values, None)) <= _HIGHEST_TERRAIN:
+        raise GraphCastError(
+            f"The surface z in {origin} has no units, and its values (up to {highest:.0f}) could "
+            "be a height or a geopotential. State its units with "
+            "--assume geopotential_at_surface.units=m, or m2/s2."
+        )
+    return values
 
 
 @lru_cache(maxsize=256)  # the files of an archive hold the same fields
@@ -136,7 +157,9 @@ def _name(field: Field, rows: list[Variable], on_levels: bool) -> _Named:
                 as_analysis=field.as_analysis,
                 maybe_aloft=unsure and not ground,
             )
-            return _Named(ours, line, is_height)
+            described = "geopotential" in f"{field.standard_name} {field.long_name}".lower()
+            bare = name.lower() == "z" and not (field.facts.units or described or is_height)
+            return _Named(ours, line, is_height, bare and not on_levels)
     # `t` at the surface or at 80 m is not our temperature, and must not be taken for it.
     unplaced = rows_named(name) or (field.height and f"{field.height:g}" not in name)
     if field.level_type and unplaced and not on_levels:

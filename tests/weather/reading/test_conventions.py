@@ -264,3 +264,14 @@ def test_fill_values_and_unwritten_records_are_nan(tmp_path):
 def test_what_has_no_place_is_refused(data, cause):
     with pytest.raises(GraphCastError, match=cause):
         open_weather(data)
+
+
+def test_a_surface_z_that_could_be_a_height_must_state_its_units():
+    terrain = weather("z").isel(time=0, level=0, drop=True) * 0 + 5000
+    with pytest.raises(GraphCastError, match="could be a height or a geopotential"):
+        open_weather(terrain).load()
+    for units, expected in [("m", 49033.25), ("m2/s2", 5000)]:
+        read = open_weather([terrain, weather("z")], f"geopotential_at_surface.units={units}")
+        np.testing.assert_allclose(read.geopotential_at_surface, expected, rtol=1e-6)
+        np.testing.assert_array_equal(read.geopotential, weather("z").z)
+    np.testing.assert_array_equal(open_weather(terrain * 10).geopotential_at_surface, 50_000)

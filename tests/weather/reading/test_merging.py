@@ -50,7 +50,7 @@ def test_final_era5_wins_and_preliminary_fills():
 
 
 def test_static_fields_collapse_and_the_two_z_are_told_apart():
-    ground = weather("z", level=[500]).isel(level=0, time=0, drop=True) - 54_000
+    ground = weather("z", level=[500]).isel(level=0, time=0, drop=True) - 34_000
     surface = ground.assign(lsm=ground.z * 0 + 1).expand_dims(time=times(2, first="1979-01-01"))
     read = open_weather([surface, weather("z")])
     xr.testing.assert_equal(read.geopotential_at_surface, ground.z)
