@@ -16,7 +16,7 @@ from graphcast_lite.weather.variables import rows_named
 
 _MAX_CHUNK = 2**31
 _UNDECODED: dict[str, Any] = {
-    "engine": "zarr",
+    "engine": "store",
     "decode_cf": False,
     "cache": False,
     "create_default_indexes": False,
@@ -52,30 +52,34 @@ def _open(location: Path | str, origin: str) -> xr.Dataset:
 
     # As text, a path with `::` in it would be taken for a chain of URLs.
     is_local = isinstance(location, Path)
-    store: Any = (  # xarray takes any Zarr store, though its types do not say so
+    store = (
         zarr.storage.LocalStore(location, read_only=True)
         if is_local
         else RemoteStore(str(location))
     )
-    dataset = xr.open_dataset(store, **_UNDECODED)
+    dataset, arrays = _undecoded(store)
     for variable in dataset.variables.values():
         _check(variable.encoding)
-    group: Any = zarr.open_group(store, mode="r")  # Not every xarray passes on the fill value.
-    names = [str(name) for name, field in dataset.items() if field.ndim > 1]
-    if strict := {n for n in names if _hides_absent_chunks(dataset[n], group[n].fill_value)}:
-        store = StrictStore(store, strict, origin)
-        return xr.open_dataset(store, **_UNDECODED)
+    fields = {str(name): field.variable for name, field in dataset.items() if field.ndim > 1}
+    if strict := {n for n in fields if _hides_absent_chunks(n, fields[n], arrays[n].fill_value)}:
+        dataset, _ = _undecoded(StrictStore(store, strict, origin))
     return dataset
 
 
-def _hides_absent_chunks(field: xr.DataArray, fill: float | None) -> bool:
+def _undecoded(store: Any) -> tuple[xr.Dataset, dict[str, Any]]:
+    """The Dataset, and Zarr's own arrays: not every xarray passes on their fill values."""
+    group = xr.backends.ZarrStore.open_group(store, mode="r", consolidated=None)
+    return xr.open_dataset(group, **_UNDECODED), group.members
+
+
+def _hides_absent_chunks(name: str, field: xr.Variable, fill: float | None) -> bool:
     """Whether a chunk that is absent would read as plausible weather.
 
     Zarr leaves out a chunk that holds only the fill value, and cannot tell it from one that was
     lost. That does no harm if the fill value means "missing". Zero is also a real value for whole
     chunks of some fields, such as precipitation.
     """
-    rows, attrs = rows_named(str(field.name)), field.attrs
+    rows, attrs = rows_named(name), field.attrs
     if field.dtype.kind not in "iuf":
         return False
     fill = fill or 0
