@@ -145,7 +145,7 @@ def _resolve(item: Input, request: Request, alone: bool) -> Iterator[_Part]:
             log.warning("`demo` is the bundled weather. For the one in this folder, write ./demo.")
         bundled = resources.files("graphcast_lite") / "demo" / "weather.nc"
         yield _Part(Path(str(bundled)), f"demo ({SIMULATED})")
-    elif _is_source(item):
+    elif is_source(item):
         from graphcast_lite.weather.sources import CREDITS, fetch_source  # slow to import
 
         for content in as_list(fetch_source(text, *request)):
@@ -155,7 +155,8 @@ def _resolve(item: Input, request: Request, alone: bool) -> Iterator[_Part]:
         yield from (_Part(path, name, path == named) for path in files.expand(text))
 
 
-def _is_source(item: Input) -> bool:
+def is_source(item: Input) -> bool:
+    """Whether this names a public source, and no file or folder."""
     return isinstance(item, str) and item in ("era5", "ifs", "gfs") and not Path(item).exists()
 
 

@@ -18,12 +18,11 @@ from graphcast_lite.weather.checks import list_times
 from graphcast_lite.weather.facts import Assume, parse_statements
 from graphcast_lite.weather.grid import Grid, is_global
 from graphcast_lite.weather.needs import Needs
-from graphcast_lite.weather.opening import open_catalogue
+from graphcast_lite.weather.opening import is_source, open_catalogue
 from graphcast_lite.weather.reading import Inputs, as_list
 from graphcast_lite.weather.reading.pieces import FORMAT, ZERO
 from graphcast_lite.weather.regrid import regrid
 from graphcast_lite.weather.selection import Selection, extent
-from graphcast_lite.weather.sources import SOURCES
 from graphcast_lite.weather.sources.feeds import RAIN, STATIC, USUAL
 from graphcast_lite.weather.times import (
     DurationLike,
@@ -107,7 +106,7 @@ def prepare(
         raise GraphCastError(f"There are no fields on a grid in {catalogue.source} to prepare.")
     if series := ", ".join(map(str, catalogue.series())):
         log.info(f"Not copied, for lack of a grid: {series}. Give that input beside the store.")
-    if fetched := any(isinstance(i, str) and i in SOURCES and not Path(i).exists() for i in inputs):
+    if fetched := any(map(is_source, inputs)):
         last = first if last is None else last  # A download does not run on to the present.
     if model or fetched:
         spacing = spacing or needs.time_step

@@ -17,7 +17,7 @@ from graphcast_lite.weather.reading.merging import by_name, on_one_grid, with_st
 from graphcast_lite.weather.reading.netcdf import close_files
 from graphcast_lite.weather.reading.pieces import NO_FIELDS, NO_GRID, Piece
 from graphcast_lite.weather.reading.precipitation import with_six_hour_totals
-from graphcast_lite.weather.reading.series import Series, match, union
+from graphcast_lite.weather.reading.series import Series, level_axis, match, union
 from graphcast_lite.weather.variables import VARIABLES
 
 Axes = dict[str, np.ndarray]
@@ -177,8 +177,7 @@ def _axes_of(variables: Iterable[Series]) -> Axes:
     if times := [piece.times for piece in pieces if piece.times is not None and not piece.cycles]:
         axes["time"] = union(times)
     if levels := [piece.levels for piece in pieces if piece.levels is not None]:
-        pressures = union(levels)
-        axes["level"] = pressures if (pressures % 1).any() else pressures.astype(int)
+        axes["level"] = level_axis(levels)
     return axes | pieces[0].grid._asdict()
 
 

@@ -16,7 +16,7 @@ from graphcast_lite.weather.reading.arrays import ArrayReader, read_together
 from graphcast_lite.weather.reading.merging import by_name
 from graphcast_lite.weather.reading.pieces import FIRST, SOURCE_STEPS, ZERO, Piece
 from graphcast_lite.weather.reading.precipitation import with_six_hour_totals
-from graphcast_lite.weather.reading.series import Series, union
+from graphcast_lite.weather.reading.series import Series, level_axis, union
 from graphcast_lite.weather.selection import extent
 
 
@@ -54,7 +54,7 @@ def by_lead(pieces: list[Piece], title: str, check: bool) -> xr.Dataset:
         "members": np.array(members) if len(members) > 1 else None,
         "starts": union([times - step for (_, step), times in runs.items()]),
         "leads": np.unique([step for _, step in runs]),
-        "level": _whole(union(levels)) if levels else None,
+        "level": level_axis(levels) if levels else None,
         **grid._asdict(),
     }
     fields, described = {}, {}
@@ -75,10 +75,6 @@ def by_lead(pieces: list[Piece], title: str, check: bool) -> xr.Dataset:
         variable_attrs=described,
     )
     return data if is_global(data) else extent(data).apply(data)  # joins a box across Greenwich
-
-
-def _whole(levels: np.ndarray) -> np.ndarray:
-    return levels if (levels % 1).any() else levels.astype(int)
 
 
 def _common(abouts: list[dict[str, Any]]) -> dict[str, Any]:

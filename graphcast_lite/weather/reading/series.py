@@ -37,6 +37,12 @@ def union(axes: list[np.ndarray]) -> np.ndarray:
     return distinct[0] if len(distinct) == 1 else np.unique(np.concatenate(distinct))
 
 
+def level_axis(axes: list[np.ndarray]) -> np.ndarray:
+    """The `union` of some levels, as integers if all are whole."""
+    levels = union(axes)
+    return levels if (levels % 1).any() else levels.astype(int)
+
+
 class Series:
     """One variable. Where pieces overlap, the shortest forecast step wins, then the lowest rank."""
 
