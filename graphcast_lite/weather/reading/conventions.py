@@ -51,7 +51,10 @@ def pieces_of(
     if int(attrs.get("graphcast_lite_format", FORMAT)) > FORMAT:
         raise Unreadable("a newer release wrote it. Upgrade graphcast-lite.")
     if "graphcast_lite_version" in attrs and {"site", "day"} & {*variables}:
-        raise Unreadable("it holds values for sites or days, which are not a forecast's fields.")
+        raise Unreadable(
+            "it holds values for sites or days, which are not a forecast's fields. "
+            "Give the forecast that it was made from."
+        )
     file = _File(timing.with_stated_units(variables, statements, origin), attrs, origin)
     pieces, reasons = [], {}
     for name in (*file.fields, *file.series):

@@ -85,7 +85,7 @@ def write_forecast(
         earlier = Journal.find(target, job) if resume and job is not None else None
         intact = list(kind.intact(earlier.draft, earlier.entries)) if earlier else []
         kept, first, rest = _remaining(pieces, runs, intact)
-        if resume:
+        if earlier:
             log.info(f"Resuming, with {len(runs.done(kept)):,} of the forecasts already written.")
         whole = whole_forecast(first[0], *runs)
         late = first[0].coords.to_dataset().drop_vars(list(whole.coords), errors="ignore")
