@@ -6,20 +6,17 @@ import os
 import re
 import shutil
 import tempfile
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import numpy as np
-import pandas as pd
 import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.facts import Statements
-from graphcast_lite.weather.reading.conventions import pieces_of
+from graphcast_lite.weather.reading.csv_series import csv_pieces
 from graphcast_lite.weather.reading.grib import grib_pieces
 from graphcast_lite.weather.reading.netcdf import netcdf_pieces
 from graphcast_lite.weather.reading.pieces import (
@@ -166,7 +163,7 @@ def file_pieces(
         if path.stat().st_size == 0:
             raise Unreadable("it is empty.")
         if path.suffix.lower() == ".csv":
-            return _table_pieces(path, origin)
+            return csv_pieces(path, origin)
         match _format(path):
             case "netcdf":
                 return netcdf_pieces(path, origin, statements)
@@ -182,23 +179,6 @@ def file_pieces(
                         )
                     ]
         raise Unreadable("it is not NetCDF, GRIB or Zarr, or a ZIP of them.")
-
-
-def _table_pieces(path: Path, origin: str) -> list[Piece]:
-    """Time series, from a column `time` and a column of numbers for each."""
-    try:
-        with warnings.catch_warnings(action="error"):  # about rows longer than the header
-            table = pd.read_csv(path, skipinitialspace=True, index_col=False, dtype={"time": str})
-        table = table.set_index("time").astype(float)
-    except (KeyError, ValueError, pd.errors.ParserWarning) as error:
-        raise Unreadable(
-            "it is not NetCDF, GRIB or Zarr, and a table needs commas, a column `time` and "
-            f"otherwise only numbers ({error})."
-        ) from error
-    variables = {name: xr.Variable("time", column) for name, column in table.items()}
-    return pieces_of(
-        {"time": xr.Variable("time", np.array(table.index, str)), **variables}, {}, origin
-    )
 
 
 def _unzip(path: Path) -> Path:

@@ -53,11 +53,12 @@ def test_a_series_without_a_grid(tmp_path):
     months = at("2021-12-01", "2022-01-01", "2022-02-01")
     co2 = xr.Dataset({"co2": ("time", [415, 416, 417.5], {"units": "ppm"})}, {"time": months})
     (tmp_path / "co2.csv").write_text(
-        "time, co2\r\n2021-12,415\r\n2022-01,416\r\n2022-02,417.5", "utf-8-sig"
+        "Time , co2 ,\r\n2021-12,415,\r\n2022-01,416,\r\n2022-02,417.5,\r\n,,", "utf-8-sig"
     )
     for given in (co2, save(co2, tmp_path / "co2.nc"), tmp_path / "co2.csv"):
         catalogue = open_catalogue([weather("msl"), given], "co2.units=ppm")
         xr.testing.assert_identical(catalogue.series().co2, co2.co2)
+        assert list(catalogue.series()) == ["co2"]
         xr.testing.assert_equal(catalogue.weather(), open_weather(weather("msl")))
     with pytest.raises(GraphCastError, match="no fields on latitude and longitude"):
         open_weather(co2)
@@ -68,6 +69,8 @@ def test_a_series_without_a_grid(tmp_path):
     [
         ("time,co2\n2020.5,415", "decimal years"),
         ("time,co2\n01/02/2020,415", "not dates"),
+        ("time,co2\n2020-01-01,415\n,416", "numbers and no time"),
+        ("date,co2\n2020-01-01,415", "that line has 'date', 'co2'"),
         ("time;co2\n2020-01-01;415,5", "needs commas"),
         ("time,co2\n2020-01-01,415,5", "needs commas"),
     ],
