@@ -19,7 +19,7 @@ from graphcast_lite.weather import Assume, open_catalogue
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.grid import AXES
 from graphcast_lite.weather.reading import SIMULATED, Input, Inputs, as_list
-from graphcast_lite.weather.reading.climatology import CYCLES
+from graphcast_lite.weather.reading.cycles import CYCLES
 from graphcast_lite.weather.selection import Selection
 from graphcast_lite.weather.times import (
     DurationLike,

@@ -10,7 +10,7 @@ from graphcast_lite.weather.needs import Needs
 from graphcast_lite.weather.opening import open_catalogue
 from graphcast_lite.weather.reading import Inputs
 from graphcast_lite.weather.reading.catalogue import Catalogue
-from graphcast_lite.weather.reading.climatology import CYCLES
+from graphcast_lite.weather.reading.cycles import CYCLES
 from graphcast_lite.weather.reading.naming import UNKNOWN_WINDOW
 from graphcast_lite.weather.reading.precipitation import STATE_THE_WINDOW
 from graphcast_lite.weather.starts import Starts

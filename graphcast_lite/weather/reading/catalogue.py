@@ -11,7 +11,7 @@ from graphcast_lite.weather.grid import AXES, Grid
 from graphcast_lite.weather.lazy import LazyFields, lazy_variable
 from graphcast_lite.weather.reading import SIMULATED
 from graphcast_lite.weather.reading.analyses import only_analyses
-from graphcast_lite.weather.reading.climatology import CYCLES, dates_in_cycle, labels_in_cycle
+from graphcast_lite.weather.reading.cycles import CYCLES, dates_in_cycle, labels_in_cycle
 from graphcast_lite.weather.reading.leads import by_lead, with_leads
 from graphcast_lite.weather.reading.merging import by_name, on_one_grid, with_static_fields
 from graphcast_lite.weather.reading.netcdf import close_files

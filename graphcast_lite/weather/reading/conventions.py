@@ -12,7 +12,7 @@ from graphcast_lite.weather.reading import axes, timing
 from graphcast_lite.weather.reading.arrays import ArrayReader, Stored, packing_step
 from graphcast_lite.weather.reading.attributes import WGRIB2_LEVEL, Attributes, field_of
 from graphcast_lite.weather.reading.calendars import dates, durations
-from graphcast_lite.weather.reading.climatology import CYCLES
+from graphcast_lite.weather.reading.cycles import CYCLES
 from graphcast_lite.weather.reading.layouts import Layout, rectangular, reduced
 from graphcast_lite.weather.reading.pieces import (
     FORMAT,

@@ -18,7 +18,7 @@ from graphcast_lite.weather.reading.calendars import (
     holds_dates,
     holds_durations,
 )
-from graphcast_lite.weather.reading.climatology import dates_in_cycle, labelled_cycle
+from graphcast_lite.weather.reading.cycles import dates_in_cycle, labelled_cycle
 from graphcast_lite.weather.reading.pieces import (
     MAX_LABELS,
     MAX_SLABS,

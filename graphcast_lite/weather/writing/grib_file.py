@@ -13,6 +13,7 @@ import xarray as xr
 from graphcast_lite.weather.forecasts import LEAD
 from graphcast_lite.weather.reading.grib_headers import CREDIT_MARK
 from graphcast_lite.weather.variables import accumulation_window
+from graphcast_lite.weather.writing.blocks import Block, Receipt
 from graphcast_lite.weather.writing.grib_keys import (
     SINCE_START,
     check_grib,
@@ -21,7 +22,6 @@ from graphcast_lite.weather.writing.grib_keys import (
     variable_keys,
 )
 from graphcast_lite.weather.writing.journal import Entry
-from graphcast_lite.weather.writing.layout import Block, Receipt
 from graphcast_lite.weather.writing.writer import Writer
 
 MM_PER_M = 1000

@@ -14,7 +14,7 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.atomic import atomic_write
-from graphcast_lite.weather.writing.layout import Block, Receipt, Run, step_dimension
+from graphcast_lite.weather.writing.blocks import Block, Receipt, Run, step_dimension
 
 SUFFIX = "-journal"
 

@@ -15,8 +15,7 @@ from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK as HDF5_LOCK
 
 from graphcast_lite.weather.reading.pieces import UNFINISHED
 from graphcast_lite.weather.writing import paths
-from graphcast_lite.weather.writing.journal import Entry
-from graphcast_lite.weather.writing.layout import (
+from graphcast_lite.weather.writing.blocks import (
     Block,
     Receipt,
     array_receipt,
@@ -24,6 +23,7 @@ from graphcast_lite.weather.writing.layout import (
     field_attributes,
     skeleton,
 )
+from graphcast_lite.weather.writing.journal import Entry
 from graphcast_lite.weather.writing.writer import UNDECODED, ArrayWriter
 
 

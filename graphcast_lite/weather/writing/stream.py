@@ -15,11 +15,11 @@ from graphcast_lite import __version__
 from graphcast_lite.errors import GraphCastError, advice
 from graphcast_lite.weather.atomic import atomic_write, disk_errors
 from graphcast_lite.weather.writing import paths
-from graphcast_lite.weather.writing.batches import as_blocks, write_behind
+from graphcast_lite.weather.writing.blocks import Block, whole_forecast
+from graphcast_lite.weather.writing.buffering import as_blocks, write_behind
 from graphcast_lite.weather.writing.fingerprints import fingerprint
 from graphcast_lite.weather.writing.formats import writer_for
 from graphcast_lite.weather.writing.journal import Entry, Journal, gathered_labels, whole_runs
-from graphcast_lite.weather.writing.layout import Block, whole_forecast
 from graphcast_lite.weather.writing.table_metadata import write_table_metadata
 from graphcast_lite.weather.writing.writer import Writer
 

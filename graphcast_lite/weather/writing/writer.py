@@ -10,8 +10,8 @@ from typing import Any
 import xarray as xr
 
 from graphcast_lite.weather.writing import paths
+from graphcast_lite.weather.writing.blocks import Block, Receipt, array_receipt, only_starts
 from graphcast_lite.weather.writing.journal import Entry
-from graphcast_lite.weather.writing.layout import Block, Receipt, array_receipt, only_starts
 
 UNDECODED: dict[str, Any] = {
     "decode_times": False,

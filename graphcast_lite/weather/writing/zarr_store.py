@@ -9,8 +9,7 @@ import zarr
 from zarr.storage import LocalStore  # A bare path with `::` in it is taken for a chain of URLs.
 
 from graphcast_lite.weather.reading.pieces import UNFINISHED
-from graphcast_lite.weather.writing.journal import Entry
-from graphcast_lite.weather.writing.layout import (
+from graphcast_lite.weather.writing.blocks import (
     Block,
     Receipt,
     array_receipt,
@@ -18,6 +17,7 @@ from graphcast_lite.weather.writing.layout import (
     field_attributes,
     skeleton,
 )
+from graphcast_lite.weather.writing.journal import Entry
 from graphcast_lite.weather.writing.writer import UNDECODED, ArrayWriter
 
 

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 from graphcast_lite.weather import open_weather
-from graphcast_lite.weather.writing import batches
+from graphcast_lite.weather.writing import buffering
 from tests.weather.made_forecasts import STEP, made_forecast, pieces_of, write
 
 
@@ -33,7 +33,7 @@ def test_a_cf_checker_finds_only_what_the_manual_explains(tmp_path, options):
 
 
 def test_netcdf_input_is_read_while_output_is_written(tmp_path, parity, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    monkeypatch.setattr(buffering, "BATCH_BYTES", 1)
     forecast, weather = made_forecast(4, 10), open_weather(parity / "input.nc")
     expected = weather.temperature[0].values
 

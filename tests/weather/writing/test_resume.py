@@ -14,7 +14,7 @@ import xarray as xr
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather.forecasts import LEAD
-from graphcast_lite.weather.writing import batches, fingerprint, paths, write_forecast
+from graphcast_lite.weather.writing import buffering, fingerprint, paths, write_forecast
 from tests.weather.made_forecasts import STEP, made_forecast, pieces_of, write
 
 JOB = {"seed": 0}
@@ -23,7 +23,7 @@ FORECAST = made_forecast(3, 2, [0, 4], {"2m_temperature": 280}, source_steps=STE
 
 @pytest.fixture(params=["nc", "zarr", "grib2"])
 def path(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    monkeypatch.setattr(buffering, "BATCH_BYTES", 1)
     (tmp_path / "out").mkdir()
     return tmp_path / f"out/a.{request.param}"
 
@@ -194,8 +194,8 @@ def test_a_table_is_converted_from_netcdf_and_has_its_credit_beside_it(tmp_path,
 KILLED = """
 import sys
 from tests.weather.made_forecasts import *
-from graphcast_lite.weather.writing import batches
-batches.BATCH_BYTES = 1
+from graphcast_lite.weather.writing import buffering
+buffering.BATCH_BYTES = 1
 forecast = made_forecast(30, 2)
 def pieces(done):
     print(flush=True)

@@ -14,7 +14,7 @@ import xarray as xr
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather import open_forecast
 from graphcast_lite.weather.forecasts import LEAD
-from graphcast_lite.weather.writing import batches, layout, stream
+from graphcast_lite.weather.writing import blocks, buffering, stream
 from tests.weather.made_forecasts import STEP, made_forecast, pieces_of, write
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:numpy.ndarray size changed")
@@ -70,14 +70,14 @@ def test_the_file_equals_the_forecast(path, options, order):
 
 
 def test_batches_need_not_line_up_with_chunks(path, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_BYTES", 6000)
-    monkeypatch.setattr(layout, "CHUNK_BYTES", 1500)
+    monkeypatch.setattr(buffering, "BATCH_BYTES", 6000)
+    monkeypatch.setattr(blocks, "CHUNK_BYTES", 1500)
     forecast = made_forecast(leads=7)
     xr.testing.assert_equal(load(write(forecast, path)), forecast)
 
 
 def test_written_steps_are_let_go(path, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    monkeypatch.setattr(buffering, "BATCH_BYTES", 1)
     forecast, arrays = made_forecast(1, 6), []
 
     def pieces():
@@ -159,7 +159,7 @@ def run_python(code, path):
     start = """
 import os, resource, sys, time
 import numpy as np
-from graphcast_lite.weather.writing import batches, journal
+from graphcast_lite.weather.writing import buffering, journal
 from tests.weather.made_forecasts import *
 path = sys.argv[1]
 """
@@ -170,7 +170,7 @@ path = sys.argv[1]
 @pytest.mark.slow
 def test_a_kill_leaves_the_earlier_steps(path):
     code = """
-batches.BATCH_BYTES = 1
+buffering.BATCH_BYTES = 1
 forecast = made_forecast(1, 5)
 add, added = journal.Journal.add, []
 journal.Journal.add = lambda self, entries: add(self, entries) or added.extend(entries)
@@ -189,7 +189,7 @@ write(forecast, path, pieces())
 @pytest.mark.skipif(sys.platform != "linux", reason="reserves room with posix_fallocate")
 def test_running_out_of_room_leaves_a_readable_netcdf_file(tmp_path):
     code = """
-batches.BATCH_BYTES = 1
+buffering.BATCH_BYTES = 1
 resource.setrlimit(resource.RLIMIT_FSIZE, (15_000_000, 15_000_000))
 write(made_forecast(1, 20, latitude=np.arange(-90, 91), longitude=np.arange(360)), path)
 """

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 import xarray as xr
 
-from graphcast_lite.weather.writing.layout import Block, step_dimension
+from graphcast_lite.weather.writing.blocks import Block, step_dimension
 
 # A write has a fixed cost, so small steps are buffered, up to this size or for this long.
 BATCH_BYTES = 8 * 2**20
