@@ -18,7 +18,7 @@ def as_vectors(data: xr.Dataset) -> xr.Dataset:
         if is_direction(str(name), field.attrs) and field.dims[-2:] == AXES:
             east = _pointwise(lambda degrees: to_vectors(degrees)[0], field.variable)
             north = _pointwise(lambda degrees: to_vectors(degrees)[1], field.variable)
-            data = data.assign({f"{name}{EAST}": east, f"{name}{NORTH}": north}).drop_vars(name)
+            data = data.assign({f"{name}{EAST}": east, f"{name}{NORTH}": north}).drop_vars([name])
     return data
 
 
