@@ -18,7 +18,8 @@ class Device(Protocol):
     """A `jax.Device`, or what another process has reported of one."""
 
     @property
-    def device_kind(self) -> str: ...
+    def device_kind(self) -> str:
+        """The name of the card, such as "NVIDIA H100"."""
 
 
 class KernelRecord(BaseModel, frozen=True):

@@ -1,15 +1,17 @@
 """The pure step and rollout, and the helpers between Datasets and arrays."""
 
 from dataclasses import replace
+from functools import partial
 
 import haiku as hk
 import jax
 import numpy as np
 import pytest
 import xarray as xr
+from jax.flatten_util import ravel_pytree
 
 import graphcast_lite as gl
-from graphcast_lite.network import GraphCast
+from graphcast_lite.network import GraphCast, Schedule
 from graphcast_lite.weather.grid import Grid
 from tests.model import tiny
 
@@ -109,3 +111,23 @@ def test_a_variant_forecasts_and_loads_only_with_its_class(tmp_path):
 def test_making_a_model_changes_no_setting_of_jax(monkeypatch):
     monkeypatch.setattr(jax.config, "update", lambda *setting: pytest.fail(f"set {setting}"))
     assert gl.load_model("demo").stepper().task.frames == 2
+
+
+@pytest.mark.slow
+def test_a_bfloat16_gradient_passes_through_vmap_and_chunks():
+    # On a CPU, chunks of bfloat16 pass as other bits, whose gradients must never be added up.
+    exact = tiny.model(noise=2)
+    frames, forcings = exact.to_arrays(tiny.weather().isel(time=[0, 1]), steps=2)
+    keys = jax.random.split(jax.random.key(0), 2)
+
+    def gradient(model, schedule):
+        def loss(params, static_inputs):
+            rollout = partial(model.stepper(schedule).rollout, params, static_inputs)
+            return ((jax.vmap(partial(rollout, frames, forcings))(keys) - frames[-1]) ** 2).mean()
+
+        return jax.jit(jax.grad(loss))(model.params, model.static_inputs(schedule))
+
+    ours = gradient(replace(exact, precision="bfloat16"), Schedule(32, 64, cpu=True))
+    for module, weights in gradient(exact, Schedule()).items():
+        found, expected = (ravel_pytree(each)[0] for each in (ours[module], weights))
+        assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected), module
