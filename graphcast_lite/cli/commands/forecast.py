@@ -70,6 +70,7 @@ def forecast(
     products |= {"sites": sites, "daily": daily, "timezone": timezone, "summary": summary}
     products |= {"quantiles": quantiles, "threshold": threshold}
     request = Request.parse(**products)  # mistakes show before anything is loaded or downloaded
+    products["sites"] = request.sites  # a pipe can be read only once
     if not is_template(output):
         request.check_output(output)
         check_output(output, overwrite, [inputs, forcing or ()])
@@ -93,7 +94,7 @@ def forecast(
         clip=not no_clip,
         allow_coarse=allow_coarse,
         assume=assume,
-        **products | {"sites": request.sites},  # a pipe can be read only once
+        **products,
     )
     for path in output_names(output, rollout.starts.times):
         request.check_output(path)
