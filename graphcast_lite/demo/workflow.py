@@ -48,8 +48,9 @@ def run_demo(output: str | Path | None = None, overwrite: bool = False) -> tuple
     plots.save(figure, picture, overwrite=overwrite)
     plots.animate(forecast, animation, variables="total_precipitation_6hr,msl", overwrite=overwrite)
     shutil.copyfile(CLIMATOLOGY, climatology)
+    scored = model.task.target_variables  # the climatology has no wind speed
     scores = evaluate(
-        forecast, weather, climatology=CLIMATOLOGY, report=report, overwrite=overwrite
+        forecast, weather, climatology=CLIMATOLOGY, variables=scored, report=report, overwrite=overwrite
     )
     return folder, scores
 

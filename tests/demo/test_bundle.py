@@ -64,26 +64,38 @@ def test_the_model_beats_persistence_and_climatology_for_five_days(model, weathe
     assert (ours < rmse(xr.load_dataset(CLIMATOLOGY).geopotential.sel(level=500))).all()
 
 
-@pytest.fixture(scope="module")
-def season(model, weather):
-    return model.forecast(weather, "90d", start="2004-01-16T00").squeeze("time")
+def test_the_ensemble_is_calibrated_and_its_plume_widens(weather):
+    starts = {"start": "2004-01-16T00", "end": "2004-01-31T00", "every": "5d"}
+    options = {"members": 6, "variables": "z", "levels": 500, **starts}
+    forecast = gl.load_model("demo-ensemble").forecast(weather, "3d", **options).geopotential
+    forecast = forecast.isel(prediction_timedelta=[3, 7, 11]).sel(level=500, drop=True)
+    truth = weather.geopotential.sel(level=500).rename(time="valid").sel(valid=forecast.valid_time)
+    spread = np.sqrt(global_mean(forecast.var("number", ddof=1)).mean("time") * 7 / 6)
+    error = np.sqrt(global_mean((forecast.mean("number") - truth) ** 2).mean("time"))
+    assert (spread.diff("prediction_timedelta") > 0).all()
+    assert ((spread / error > 0.8) & (spread / error < 1.25)).all()
 
 
-def test_the_model_stays_finite_for_90_days(season):
+@pytest.mark.parametrize(
+    ("name", "margin", "least", "least_rain"),
+    [("demo", 1 / 2, 0.3, 0.15), ("demo-ensemble", 1 / 4, 0.4, 0.4)],
+)
+def test_a_model_stays_plausible_for_90_days(name, margin, least, least_rain, weather):
+    """Against three weeks of winter, though the forecast runs on into April.
+
+    Without noise, squared error smooths showers away.
+    """
+    season = gl.load_model(name).forecast(weather, "90d", start="2004-01-16T00").squeeze("time")
     assert season.sizes["prediction_timedelta"] == 360
-    assert all(np.isfinite(field).all() for field in season.values())
-
-
-def test_the_model_stays_plausible_for_90_days(season, weather):
-    """Against three weeks of winter, though the forecast runs on into April."""
     for name, field in season.items():
         real = weather[name]
         low, high = (real.reduce(f, ["time", "latitude", "longitude"]) for f in (np.min, np.max))
         span = high - low
-        assert ((field > low - span / 2) & (field < high + span / 2)).all(), f"{name} runs away"
+        within = (field > low - margin * span) & (field < high + margin * span)
+        assert within.all(), f"{name} runs away"
         drift = global_mean(field) - global_mean(real).mean("time")
         assert (abs(drift) < span / 10).all(), f"{name} drifts"
         activity = eddies(field).isel(prediction_timedelta=slice(-120, None))
         share = activity.mean("prediction_timedelta") / eddies(real).mean("time")
-        least = 0.15 if "precipitation" in name else 0.3  # squared error smooths showers away
-        assert ((share > least) & (share < 1.5)).all(), f"{name} dies down or grows wild"
+        floor = least_rain if "precipitation" in name else least
+        assert ((share > floor) & (share < 1.5)).all(), f"{name} dies down or grows wild"
