@@ -16,7 +16,7 @@ import numpy as np
 import xarray as xr
 
 import graphcast_lite as gl
-from graphcast_lite.benchmarking import timing
+from graphcast_lite.benchmarking import timers
 from graphcast_lite.benchmarking.sizes import LEVELS_13, SIZES, Size, random_model, random_weather
 from graphcast_lite.geometry import build_graph, mesh_hierarchy
 from graphcast_lite.network import Architecture, Schedule
@@ -45,25 +45,25 @@ class Cases:
         return gl.open_weather(self.folder / "weather.nc")
 
     def step(self) -> float:
-        return timing.step_seconds(self.model, self.weather, self.repeats, self.memory)
+        return timers.step_seconds(self.model, self.weather, self.repeats, self.memory)
 
     def gradient(self) -> float:
         reuse_freed_memory()  # as `train` does
-        return timing.gradient_seconds(self.model, self.weather, self.repeats, self.memory)
+        return timers.gradient_seconds(self.model, self.weather, self.repeats, self.memory)
 
     def rollout(self) -> float:
-        return timing.rollout_seconds(self.model, self._warm_start(), self.steps, self.memory)
+        return timers.rollout_seconds(self.model, self._warm_start(), self.steps, self.memory)
 
     def forecast(self) -> float:
         lead, start = self.steps * self.model.task.step, self._warm_start()
-        return timing.seconds(partial(self.model.forecast, start, lead, memory=self.memory))
+        return timers.seconds(partial(self.model.forecast, start, lead, memory=self.memory))
 
     def cold(self) -> float:
         shutil.rmtree(os.environ["GRAPHCAST_LITE_CACHE"], ignore_errors=True)
         return self._command()
 
     def warm(self) -> float:
-        return timing.warm_seconds(self._command, 1)
+        return timers.warm_seconds(self._command, 1)
 
     def graph(self) -> float:
         grid = self.model.static.latitude.values, self.model.static.longitude.values
@@ -73,7 +73,7 @@ class Cases:
             graph = build_graph(*grid, self.model.architecture.mesh_size)
             Schedule(gradient=False).lay_out(graph, self.precision)
 
-        return timing.warm_seconds(build, self.repeats)
+        return timers.warm_seconds(build, self.repeats)
 
     def limit(self) -> float:
         """The rate is the best of several heights and both result types, at the model's width."""
@@ -88,7 +88,7 @@ class Cases:
             w = x[:width] + 1
             for result in dict.fromkeys([self.precision, "float32"]):
                 product = jax.jit(partial(jnp.dot, preferred_element_type=result))
-                seconds = timing.warm_seconds(partial(product, x, w), 21)
+                seconds = timers.warm_seconds(partial(product, x, w), 21)
                 rates[f"{height} rows to {result}"] = 2 * height * width**2 / seconds
         shown = ", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items())
         self.note = f"{flop / 1e12:.2f} TFLOP; GFLOP/s: {shown}"
@@ -108,7 +108,7 @@ class Cases:
     def _warm_start(self) -> xr.Dataset:
         """Two frames in memory, for which the step has been compiled."""
         weather = self.weather.isel(time=slice(2)).load()
-        timing.rollout_seconds(self.model, weather, 1, self.memory)
+        timers.rollout_seconds(self.model, weather, 1, self.memory)
         return weather
 
     def _command(self) -> float:
@@ -116,7 +116,7 @@ class Cases:
         command += ["--model=model.safetensors", f"--precision={self.precision}"]
         command += ["-o", "out.nc", "--overwrite", *(["--memory", self.memory] * bool(self.memory))]
         run = partial(subprocess.run, command, cwd=self.folder, check=True, capture_output=True)
-        return timing.seconds(run)
+        return timers.seconds(run)
 
 
 def main(folder: Path, case: str, settings: str) -> None:

@@ -10,7 +10,7 @@ __version__ = version("graphcast-lite")
 _HOMES = {
     "GraphCastError": "errors",
     "Model": "model",
-    "benchmark": "benchmarking.workflow",
+    "benchmark": "benchmarking.device_report",
     "evaluate": "verification",
     "extract": "products",
     "load_model": "model",

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 
-from graphcast_lite.benchmarking import kernel_check, timing
+from graphcast_lite.benchmarking import kernel_check, timers
 from graphcast_lite.benchmarking.sizes import SIZES, random_model, random_weather
 from graphcast_lite.runtime.devices import describe_devices, device_memory
 from graphcast_lite.runtime.kernel_record import describe_path
@@ -39,30 +39,30 @@ def kernel_step() -> dict[str, Any]:
     return kernel_check.check_step(SIZES["full" if fits else "small"]).model_dump()
 
 
-def forecast(size: str, precision: str, memory: timing.Memory) -> dict[str, Any]:
+def forecast(size: str, precision: str, memory: timers.Memory) -> dict[str, Any]:
     """The times of a step and of ten days."""
     model, first = random_model(SIZES[size], precision), jax.local_devices()[0]
-    job = timing.job_of(model)
+    job = timers.job_of(model)
     path = describe_path(first, choose_schedule(job, first, memory), job.suits_kernel)
     weather = random_weather(model)
-    one_step = timing.warm_seconds(lambda: timing.rollout_seconds(model, weather, 1, memory), 1)
+    one_step = timers.warm_seconds(lambda: timers.rollout_seconds(model, weather, 1, memory), 1)
     repeats = min(max(int(BUDGET / one_step) - 2, 1), REPEATS)
-    step = timing.step_seconds(model, weather, repeats, memory)
+    step = timers.step_seconds(model, weather, repeats, memory)
     ten_days = one_step + (TEN_DAYS - 1) * step
     extrapolated = TEN_DAYS * step > BUDGET
     if not extrapolated:
-        ten_days = timing.rollout_seconds(model, weather, TEN_DAYS, memory)
+        ten_days = timers.rollout_seconds(model, weather, TEN_DAYS, memory)
     figures = {"step": step, "ten_days": ten_days, "extrapolated": extrapolated}
     return {**figures, "path": path, "device_bytes": _peak_on_device()}
 
 
-def gradient(size: str, precision: str, memory: timing.Memory) -> dict[str, Any]:
+def gradient(size: str, precision: str, memory: timers.Memory) -> dict[str, Any]:
     """The time of a one-step loss and its gradient."""
     reuse_freed_memory()  # as `train` does
     model = random_model(SIZES[size], precision)
-    choose_schedule(timing.job_of(model, 1), jax.local_devices()[0], memory)  # refuse it early
+    choose_schedule(timers.job_of(model, 1), jax.local_devices()[0], memory)  # refuse it early
     weather = random_weather(model, frames=3)
-    seconds = timing.gradient_seconds(model, weather, REPEATS, memory, BUDGET)
+    seconds = timers.gradient_seconds(model, weather, REPEATS, memory, BUDGET)
     return {"seconds": seconds, "device_bytes": _peak_on_device()}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from graphcast_lite.benchmarking.sizes import Size, random_model, random_weather
-from graphcast_lite.benchmarking.timing import warm_seconds
+from graphcast_lite.benchmarking.timers import warm_seconds
 from graphcast_lite.model import Model, Stepper
 from graphcast_lite.network import Schedule
 from graphcast_lite.network.execution.hopper.fused import FusedExecutor

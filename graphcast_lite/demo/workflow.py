@@ -50,7 +50,12 @@ def run_demo(output: str | Path | None = None, overwrite: bool = False) -> tuple
     shutil.copyfile(CLIMATOLOGY, climatology)
     scored = model.task.target_variables  # the climatology has no wind speed
     scores = evaluate(
-        forecast, weather, climatology=CLIMATOLOGY, variables=scored, report=report, overwrite=overwrite
+        forecast,
+        weather,
+        climatology=CLIMATOLOGY,
+        variables=scored,
+        report=report,
+        overwrite=overwrite,
     )
     return folder, scores
 

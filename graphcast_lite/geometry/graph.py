@@ -14,6 +14,8 @@ RADIUS_FRACTION = 0.5999912857713345  # as the official checkpoints have it
 
 
 class Edges(NamedTuple):
+    """One set of edges, as a plain list."""
+
     senders: Int[np.ndarray, " edges"]
     receivers: Int[np.ndarray, " edges"]
     features: Float[np.ndarray, "edges 4"]

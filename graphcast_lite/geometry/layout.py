@@ -63,10 +63,12 @@ class Layout(NamedTuple):
 
     @property
     def grid_rows(self) -> int:
+        """The grid's nodes and their padding."""
         return len(self.grid_nodes) + len(self.padding[0])
 
     @property
     def mesh_rows(self) -> int:
+        """The mesh's nodes and their padding."""
         return len(self.mesh_nodes) + len(self.padding[1])
 
 

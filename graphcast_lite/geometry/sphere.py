@@ -26,15 +26,18 @@ class Points(NamedTuple):
 
     @classmethod
     def of_vertices(cls, vertices: Float[np.ndarray, "points 3"]) -> Self:
+        """From unit vectors."""
         x, y, z = vertices.T.copy()
         lon = np.arctan2(y, x)
         return cls(x, y, z, np.cos(lon), np.sin(lon))
 
     @property
     def xyz(self) -> Float[np.ndarray, "points 3"]:
+        """As unit vectors."""
         return np.stack([self.x, self.y, self.z], axis=-1)
 
     def take(self, index: np.ndarray) -> Self:
+        """The points with these numbers."""
         return type(self)(*(field[index] for field in self))
 
     def local(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -136,9 +136,9 @@ class GraphCast:
         batch = Batch.of_one(links, len(graph.mesh_nodes), len(mesh))
         edges = self.run.expand_edges(embedded.mesh_edges)
         globals_ = None if self.globals is None else self.globals.astype(mesh.dtype)
-        return self.run.run_layers(_layer, self.processor, (links, batch), (edges, mesh, globals_))[
-            1
-        ]
+        state = edges, mesh, globals_
+        _, mesh, _ = self.run.run_layers(_layer, self.processor, (links, batch), state)
+        return mesh
 
     def decode(
         self, graph: Layout, embedded: Embedded, grid: GridNodes, mesh: MeshNodes

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from graphcast_lite.plots.canvas import credit, house_style, plain
 from graphcast_lite.plots.layers import draw_coasts, map_row
 from graphcast_lite.plots.maps import heading
-from graphcast_lite.products.cyclones.frames import PRESSURE
+from graphcast_lite.products.cyclones.pressure_maps import PRESSURE
 from graphcast_lite.products.request import Numbers
 from graphcast_lite.weather.selection import Selection
 

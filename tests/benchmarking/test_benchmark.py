@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from graphcast_lite import GraphCastError
-from graphcast_lite.benchmarking import kernel_check, workflow
+from graphcast_lite.benchmarking import device_report, kernel_check
+from graphcast_lite.benchmarking.device_report import DeviceReport, benchmark
 from graphcast_lite.benchmarking.sizes import Size
-from graphcast_lite.benchmarking.workflow import DeviceReport, benchmark
 from graphcast_lite.network import Architecture
 from graphcast_lite.network.execution.hopper import fused
 from graphcast_lite.network.execution.hopper.uses import USES
@@ -27,7 +27,7 @@ def card(monkeypatch, tmp_path):
     monkeypatch.setenv("GRAPHCAST_LITE_CACHE", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     monkeypatch.setattr(jax, "__version_info__", (0, 12, 2))
-    monkeypatch.setattr(workflow, "CASES", stand_in_cases.__name__)
+    monkeypatch.setattr(device_report, "CASES", stand_in_cases.__name__)
     return lambda fault: monkeypatch.setenv("FAULT", fault)
 
 
@@ -56,9 +56,9 @@ def test_the_command_checks_the_kernel_and_prints_a_table(card, command):
 def test_a_failed_check_is_recorded(fault, objection, card, monkeypatch):
     card(fault)
     if "hangs" in fault:
-        monkeypatch.setitem(workflow.KERNEL_LIMITS, "kernel_uses", 0.5)
+        monkeypatch.setitem(device_report.KERNEL_LIMITS, "kernel_uses", 0.5)
     before = psutil.Process().children()
-    record = workflow.check_kernel(CARD)
+    record = device_report.check_kernel(CARD)
     assert objection in record.objection
     assert read_record(CARD) == record
     assert psutil.Process().children() == before

@@ -13,6 +13,6 @@ def benchmark(
     memory: options.Memory = None,
 ) -> None:
     """Time a step, 10 days and a gradient here. On an H100 or H200, check the fused kernel."""
-    from graphcast_lite.benchmarking import workflow
+    from graphcast_lite.benchmarking import device_report
 
-    echo(workflow.benchmark(size, precision, memory))
+    echo(device_report.benchmark(size, precision, memory))

@@ -145,9 +145,9 @@ def _scan(
         return stand_ins, to_bits(on_chunk(pieces), schedule)
 
     policy = jax.checkpoint_policies.save_only_these_names(*[HIDDEN] * schedule.keep_hidden)
-    return jax.lax.scan(jax.checkpoint(work, prevent_cse=False, policy=policy), stand_ins, stacked)[
-        1
-    ]
+    recomputed = jax.checkpoint(work, prevent_cse=False, policy=policy)
+    _, results = jax.lax.scan(recomputed, stand_ins, stacked)
+    return results
 
 
 def _read(schedule: Schedule, stand_in: Array, table: Array, rows: Segments) -> tuple[Array, Array]:

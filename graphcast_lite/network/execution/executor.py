@@ -1,6 +1,6 @@
 """Carrying out a block's updates with XLA, in the chunks of a schedule.
 
-This class is the seam between what a network computes and how. The fused kernel subclasses it.
+This class separates what a network computes from how. The fused kernel subclasses it.
 """
 
 from collections.abc import Callable, Sequence

@@ -14,8 +14,8 @@ from graphcast_lite.errors import GraphCastError
 from graphcast_lite.products.csv_cells import times
 from graphcast_lite.products.csv_input import PLACE, Table
 from graphcast_lite.products.cyclones.centres import EARTH_RADIUS, find_centres, unit_vectors
-from graphcast_lite.products.cyclones.frames import PRESSURE, Frame, pressure_frames
 from graphcast_lite.products.cyclones.linking import LONGEST_STEP, Linker, match, reach
+from graphcast_lite.products.cyclones.pressure_maps import PRESSURE, Frame, pressure_frames
 from graphcast_lite.products.request import Numbers
 from graphcast_lite.products.site_table import as_text, iso_times
 from graphcast_lite.products.sites import Sites, SitesLike

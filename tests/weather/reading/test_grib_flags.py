@@ -4,10 +4,10 @@ import eccodes
 import numpy as np
 import pytest
 import xarray as xr
-from graphcast_lite.weather.facts import Facts
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.weather import open_weather
+from graphcast_lite.weather.facts import Facts
 
 HOUR = np.timedelta64(1, "h")
 RAIN = "total_precipitation_6hr"
