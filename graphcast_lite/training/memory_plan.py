@@ -43,12 +43,13 @@ def plan_memory(plan: Plan, grid: Grid, memory: str | int | None) -> MemoryPlan:
 
     frozen = frozen_modules(plan)
     shapes = parameter_shapes(plan.task, plan.architecture, plan.network)
+    fixed = {key for key in shapes if key.rpartition("/")[0] in frozen}
+    legendre = degree_count(grid) ** 2 * len(grid.latitude)
+    sides = sum(2 * n**2 for key in shapes.keys() - fixed for n in shapes[key] if shapes[key][1:])
     job = replace(
         Stepper(plan.task, plan.architecture, plan.precision, network=plan.network).job(nodes),
-        frozen=sum(
-            prod(shape) for key, shape in shapes.items() if key.rpartition("/")[0] in frozen
-        ),
-        extra=plan.needs_harmonics * 4 * degree_count(grid) ** 2 * len(grid.latitude),
+        frozen=sum(prod(shapes[key]) for key in fixed),
+        extra=4 * (legendre * plan.needs_harmonics + sides * (plan.optimizer.name == "soap")),
     )
     rollouts = {
         (steps, plan.members_of(stage))

@@ -20,6 +20,7 @@ from graphcast_lite.training.data.loader import Samples
 from graphcast_lite.training.losses import Loss
 from graphcast_lite.training.objective import LossWeights, forecast_loss
 from graphcast_lite.training.sharding import SPLIT, WHOLE, Devices
+from graphcast_lite.training.soap import scale_by_soap
 
 
 class State(NamedTuple):
@@ -55,13 +56,16 @@ class Outcome(NamedTuple):
 
 
 def optimizer(settings: Optimizer, rate: float | Array) -> optax.GradientTransformation:
-    """Clipping, then AdamW or Muon at the learning rate `rate`."""
+    """Clipping, then the chosen optimiser at the learning rate `rate`."""
 
     def is_matrix(params: hk.Params) -> PyTree:
         return jax.tree.map(lambda weight: weight.ndim > 1, params)
 
     b1, b2, decay = settings.beta1, settings.beta2, settings.weight_decay
     step = optax.adamw(rate, b1, b2, weight_decay=decay, mask=is_matrix)
+    if settings.name == "soap":
+        decayed = optax.add_decayed_weights(decay, is_matrix)
+        step = optax.chain(scale_by_soap(b1, b2), decayed, optax.scale_by_learning_rate(rate))
     if settings.name == "muon":
         step = optax.contrib.muon(
             rate,

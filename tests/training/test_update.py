@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import optax
 import pytest
 
 from graphcast_lite.model.channels import pack
@@ -8,6 +9,7 @@ from graphcast_lite.model.model_file import statistics_dataset
 from graphcast_lite.network import Schedule
 from graphcast_lite.training.config.settings import Augment, Optimizer
 from graphcast_lite.training.data.augment import augment
+from graphcast_lite.training.soap import scale_by_soap
 from graphcast_lite.training.update import Gradient, State, apply, optimizer
 from graphcast_lite.training.weights import random_weights
 
@@ -36,6 +38,24 @@ def test_muon_takes_equal_steps_in_all_directions_of_hidden_matrices_only():
     state, _ = one_update(Optimizer(name="muon"), params, gradient)
     assert np.linalg.cond(state.params["processor_0_edges"]["w1"]) < 2
     assert np.ptp(np.abs(state.params["output"]["w1"])) < 1e-4
+
+
+def test_soap_is_adam_on_vectors_and_does_not_depend_on_a_matrixs_basis():
+    random = np.random.default_rng(0)
+    left, right = (np.linalg.qr(random.normal(size=(3, 3)))[0] for _ in range(2))
+    slopes = random.normal(size=(25, 3, 3)).astype("f4") * np.float32([1, 0.3, 0.1])
+    gradients = {"plain": slopes, "turned": (left @ slopes @ right).astype("f4"), "b": slopes[:, 0]}
+
+    def last_step(method):
+        state = method.init(jax.tree.map(lambda x: x[0], gradients))
+        _, steps = jax.lax.scan(lambda s, g: method.update(g, s)[::-1], state, gradients)
+        return jax.tree.map(lambda x: np.asarray(x[-1]), steps)
+
+    soap, adam = last_step(scale_by_soap(0.9, 0.95)), last_step(optax.scale_by_adam(0.9, 0.95))
+    np.testing.assert_allclose(soap["b"], adam["b"], rtol=1e-5)
+    np.testing.assert_allclose(soap["turned"], left @ soap["plain"] @ right, atol=1e-4)
+    assert not np.allclose(adam["turned"], left @ adam["plain"] @ right, atol=0.05)
+    assert np.linalg.norm(soap["plain"]) == pytest.approx(np.linalg.norm(adam["plain"]), rel=0.3)
 
 
 def test_initial_weights_see_differences_in_time_and_between_neighbours(unbroken):

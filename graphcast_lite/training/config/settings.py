@@ -103,7 +103,7 @@ class Stage(Table):
 
 
 class Optimizer(Table):
-    name: Literal["adamw", "muon"] = "adamw"
+    name: Literal["adamw", "muon", "soap"] = "adamw"
     beta1: float = Field(0.9, ge=0, lt=1)
     beta2: float = Field(0.95, ge=0, lt=1)
     weight_decay: float = Field(0.1, ge=0)
