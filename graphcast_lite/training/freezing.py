@@ -5,7 +5,6 @@ from collections.abc import Collection
 import haiku as hk
 
 from graphcast_lite.errors import GraphCastError
-from graphcast_lite.model.step import parameter_shapes
 from graphcast_lite.training.config.parsing import nearest
 from graphcast_lite.training.config.plan import Plan
 
@@ -19,10 +18,7 @@ PARTS = {
 
 def frozen_modules(plan: Plan) -> frozenset[str]:
     """The modules that `freeze` names: by part, in full, or by first words, as `processor_3`."""
-    modules = {
-        key.rpartition("/")[0]
-        for key in parameter_shapes(plan.task, plan.architecture, plan.network)
-    }
+    modules = {module for module, _ in plan.weight_shapes}
     frozen: set[str] = set()
     for name in plan.freeze:
         starts = (f"{name}_", f"{name}/")

@@ -8,7 +8,6 @@ import jax
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import Stepper
-from graphcast_lite.model.step import parameter_shapes
 from graphcast_lite.network import Schedule
 from graphcast_lite.runtime.memory import Job, choose_schedule
 from graphcast_lite.training.config.plan import Plan
@@ -42,15 +41,12 @@ def plan_memory(plan: Plan, grid: Grid, memory: str | int | None) -> MemoryPlan:
     together = max(size for size in range(1, min(most, each) + 1) if each % size == 0)
 
     frozen = frozen_modules(plan)
-    shapes = parameter_shapes(plan.task, plan.architecture, plan.network)
-    fixed = {key for key in shapes if key.rpartition("/")[0] in frozen}
-    legendre = degree_count(grid) ** 2 * len(grid.latitude)
-    sides = sum(2 * n**2 for key in shapes.keys() - fixed for n in shapes[key] if shapes[key][1:])
-    job = replace(
-        Stepper(plan.task, plan.architecture, plan.precision, network=plan.network).job(nodes),
-        frozen=sum(prod(shapes[key]) for key in fixed),
-        extra=4 * (legendre * plan.needs_harmonics + sides * (plan.optimizer.name == "soap")),
-    )
+    trained = [shape for (module, _), shape in plan.weight_shapes.items() if module not in frozen]
+    numbers = plan.needs_harmonics * degree_count(grid) ** 2 * len(grid.latitude)
+    if plan.optimizer.name == "soap":  # a covariance and its eigenvectors for each side of a matrix
+        numbers += sum(2 * side**2 for shape in trained if len(shape) == 2 for side in shape)
+    job = Stepper(plan.task, plan.architecture, plan.precision, network=plan.network).job(nodes)
+    job = replace(job, frozen=job.weights - sum(map(prod, trained)), extra=4 * numbers)
     rollouts = {
         (steps, plan.members_of(stage))
         for stage in plan.stages

@@ -83,7 +83,7 @@ def forecast_loss(
 
     def score(forecast: Members, truth: Truth) -> Array:
         pair = normalise(static_inputs.scales, forecast, truth)
-        return weights.channels * loss(*pair, weights.sphere)
+        return loss(*pair, weights.sphere) * weights.channels
 
     return score_steps(stepper, params, static_inputs, window, forcings, score, keys)
 

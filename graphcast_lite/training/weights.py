@@ -7,6 +7,7 @@ import haiku as hk
 import jax
 import numpy as np
 import xarray as xr
+from jaxtyping import PyTree
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import ModelFile, Task
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 SCALED_DOWN = ("processor", "embed_mesh_nodes", "encoder_edges", "encoder_grid_nodes")
 LARGEST_GAIN = 8  # more would magnify the rounding of bfloat16 inputs
 
-Weights = dict[str, dict[str, np.ndarray]]  # as `hk.Params`, but NumPy arrays that can be changed
+Weights = dict[str, dict[str, PyTree]]  # as `hk.Params`, but NumPy arrays that can be changed
 
 
 def random_weights(

@@ -9,6 +9,7 @@ from jaxtyping import Bool
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model import Task
 from graphcast_lite.model.forcings import COMPUTED
+from graphcast_lite.model.step import parameter_shapes
 from graphcast_lite.network import Architecture, GraphCast
 from graphcast_lite.training.config.settings import (
     NO_END,
@@ -75,6 +76,12 @@ class Plan:
     def updates(self) -> int:
         """The updates of all stages."""
         return total_updates(self.stages)
+
+    @property
+    def weight_shapes(self) -> dict[tuple[str, str], tuple[int, ...]]:
+        """The shape of each weight, by its module and its name."""
+        shapes = parameter_shapes(self.task, self.architecture, self.network)  # type: ignore[arg-type]
+        return {key.rpartition("/")[::2]: shape for key, shape in shapes.items()}
 
     @property
     def needs_harmonics(self) -> bool:

@@ -44,7 +44,7 @@ def augment(
     if settings.mirror:
         odd = np.array([out.name in ODD for out in task.outputs])[:, None, None]
         window = jnp.where(flip & odd, -window, window)
-        given = {name: jnp.where(flip & (name in ODD), -x, x) for name, x in given.items()}
+        given = {name: jnp.where(flip & (name in ODD), -1, 1) * x for name, x in given.items()}
     if settings.noise:
         errors = jax.random.normal(noise, window[: task.frames].shape)
         errors *= static_inputs.scales.output_stddev

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int, UInt32
+from jaxtyping import Array, Float, Int, PyTree, UInt32
 
 from graphcast_lite.errors import GraphCastError
 from graphcast_lite.model.forcings import Forcings, read_clock
@@ -19,10 +19,10 @@ from graphcast_lite.weather.checks import list_times
 class Samples(NamedTuple):
     """As many samples as the devices take at a time."""
 
-    window: Float[ArrayLike, "samples times outputs lat lon"]
+    window: Float[Array, "samples times outputs lat lon"]
     forcings: Forcings  # with a first axis of samples
-    share: Float[ArrayLike, " samples"]  # of the batch; 0 for a sample that only fills a place
-    seed: UInt32[ArrayLike, " samples"]
+    share: Float[Array, " samples"]  # of the batch; 0 for a sample that only fills a place
+    seed: UInt32[Array, " samples"]
 
 
 class Batch(NamedTuple):
@@ -64,16 +64,16 @@ class Loader:
         rounds = ((batch, n) for batch in batches for n in range(self.rounds(len(batch.seeds))))
         size = len(self.devices.local) * self.microbatch * longest * self.archive.frame_bytes
         for samples in read_ahead(lambda each: self._read(*each), rounds, size):
-            yield self.devices.split(samples)
+            yield Samples(*self.devices.split(samples))
 
-    def _read(self, batch: Batch, number: int) -> Samples:
+    def _read(self, batch: Batch, number: int) -> tuple[PyTree, ...]:
         first = (number * self.devices.count + self.devices.local) * self.microbatch
         places = (first[:, None] + np.arange(self.microbatch)).ravel()
         size = len(batch.seeds)
         frames = batch.frames[places % size]
         read = read_unchanged(self.archive, frames.ravel(), self.checksums)
         window, given = jax.tree.map(lambda x: x.reshape(*frames.shape, *x.shape[1:]), read)
-        return Samples(
+        return (
             window,
             Forcings(read_clock(self.archive.times[frames]), given),
             np.where(places < size, 1 / size, 0).astype(np.float32),

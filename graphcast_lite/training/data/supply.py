@@ -69,7 +69,7 @@ class Supply:
         """The forcings beside `data.forcings`: keys of a `forcing` dict, and added series."""
         items = [self.forcing] if isinstance(self.forcing, Mapping) else as_list(self.forcing)
         tables = [x for x in items if isinstance(x, Mapping) and not isinstance(x, xr.Dataset)]
-        keys = {canonical_name(key) for table in tables for key in table}
+        keys = {canonical_name(str(key)) for table in tables for key in table}
         return keys | (set(data.add) & set(map(str, self.catalogue.series())))
 
     def archive(self, task: Task, grid: Grid, card: Card) -> Archive:

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+import haiku as hk
 import jax
 import numpy as np
 import xarray as xr
@@ -130,7 +131,7 @@ def _data_end(parent: Model | None) -> str | None:
 
 def _initial(
     plan: Plan, parent: ModelFile | None, measured: xr.Dataset
-) -> tuple[weights.Weights, xr.Dataset]:
+) -> tuple[hk.Params, xr.Dataset]:
     """The weights to begin with, and the statistics that go with them."""
     task, architecture, seed = plan.task, plan.architecture, plan.seed
     if parent:

@@ -48,10 +48,13 @@ def variable_attrs(
     archive: Archive, weather: xr.Dataset, inherited: Card
 ) -> dict[str, dict[str, str]]:
     """Each variable's units and facts, where they are more than its name implies."""
-    sources = {**weather, **(archive.forcings.sources if archive.forcings else {})}
+    forcings = archive.forcings.sources if archive.forcings else {}
     table = {}
     for name in archive.task.variables:
-        attrs, usual = getattr(sources.get(name), "attrs", {}), cf_attributes(name)
+        attrs, usual = (
+            getattr(forcings.get(name, weather.get(name)), "attrs", {}),
+            cf_attributes(name),
+        )
         own = inherited.variable_attrs.get(name, {})
         if attrs:  # the data's facts replace the parent's
             labels = {} if usual else own | attrs

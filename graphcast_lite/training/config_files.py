@@ -1,1 +1,0 @@
-from graphcast_lite.training.config.parsing import read_config  # noqa: F401
