@@ -6,8 +6,19 @@ afterwards, and on a CPU the page faults then take as long as the arithmetic.
 
 import ctypes
 import platform
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+
+import jax
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from malloc.h
+
+
+def only_cpu() -> bool:
+    """Whether JAX will run on a CPU. Asking JAX itself would start its threads."""
+    if platforms := jax.config.jax_platforms:  # type: ignore[attr-defined]
+        return platforms == "cpu"
+    return not (entry_points(group="jax_plugins") or find_spec("libtpu"))
 
 
 def reuse_freed_memory() -> None:

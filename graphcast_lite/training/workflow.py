@@ -12,7 +12,7 @@ from graphcast_lite.model import Model, load_model
 from graphcast_lite.model.given_forcings import ForcingInputs
 from graphcast_lite.runtime.cluster import check_agreed, is_leader, join_cluster
 from graphcast_lite.runtime.compiling import remember_compilations
-from graphcast_lite.training.allocator import reuse_freed_memory
+from graphcast_lite.training.allocator import only_cpu, reuse_freed_memory
 from graphcast_lite.training.config.defaults import usual_preset
 from graphcast_lite.training.config.parsing import ConfigLike, Overrides, read_config
 from graphcast_lite.training.config.settings import Stage, loss_name
@@ -73,10 +73,10 @@ def train(
         raise GraphCastError("Name a local folder for the run, such as runs/a.")
     if stats is not None and from_ is None:
         raise GraphCastError("--stats belongs to the .npz file of --from. Leave it out.")
+    if only_cpu():
+        reuse_freed_memory()
     join_cluster(coordinator, processes, process_id)
     check_agreed("run", given.model_dump(mode="json"), str(out), resume)
-    if jax.default_backend() == "cpu":
-        reuse_freed_memory()
     remember_compilations()
     folder, weather = RunFolder(Path(out).expanduser()), as_list(weather)
     with _notices_from_leader_only(), folder.claimed(resume, weather):

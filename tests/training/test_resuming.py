@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import graphcast_lite as gl
+from graphcast_lite.training.data import loader
 from graphcast_lite.training.run import migration, resume
 from tests.training.made import DIMS, FORMAT_1, TINY, table, tracer, weights_of
 
@@ -53,8 +54,15 @@ def test_a_large_archive_is_checked_as_it_is_read(tmp_path, unbroken, monkeypatc
     run = shutil.copytree(unbroken[0], tmp_path / "run")
     shutil.rmtree(run / "checkpoints")
     monkeypatch.setattr(resume, "CHECKED_FIRST", 1)
+    monkeypatch.setattr(loader, "KEPT_IN_MEMORY", 0)
     with pytest.raises(gl.GraphCastError, match="values differ at 2020-01-10T12:00"):
         gl.train(one_bit_changed(tracer(), 38), out=run, resume=True)
+
+
+def test_streaming_gives_the_run_that_memory_gives(tmp_path, unbroken, monkeypatch):
+    monkeypatch.setattr(loader, "KEPT_IN_MEMORY", 0)
+    model = gl.train(tracer(), TINY, tmp_path)
+    np.testing.assert_array_equal(weights_of(model), weights_of(unbroken[1]))
 
 
 def test_other_arguments_are_refused(tmp_path, begun, unbroken):

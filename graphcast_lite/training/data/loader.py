@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import jax
@@ -14,6 +14,8 @@ from graphcast_lite.model.forcings import Forcings, read_clock
 from graphcast_lite.training.data.archive import Archive, Frames, read_ahead
 from graphcast_lite.training.sharding import Devices
 from graphcast_lite.weather.checks import list_times
+
+KEPT_IN_MEMORY = 2**26  # bytes; an archive up to this size is read only once
 
 
 class Samples(NamedTuple):
@@ -61,17 +63,27 @@ class Loader:
 
     def load(self, batches: Iterable[Batch], longest: int) -> Generator[Samples, None, None]:
         """The rounds of one batch after another. No window has more than `longest` frames."""
+        _ = self._whole  # before the threads start, or each would read it
         rounds = ((batch, n) for batch in batches for n in range(self.rounds(len(batch.seeds))))
         size = len(self.devices.local) * self.microbatch * longest * self.archive.frame_bytes
         for samples in read_ahead(lambda each: self._read(*each), rounds, size):
             yield Samples(*self.devices.split(samples))
+
+    @cached_property
+    def _whole(self) -> Frames | None:
+        frames = np.arange(len(self.archive.times))
+        small = len(frames) * self.archive.frame_bytes <= KEPT_IN_MEMORY
+        return read_unchanged(self.archive, frames, self.checksums) if small else None
 
     def _read(self, batch: Batch, number: int) -> tuple[PyTree, ...]:
         first = (number * self.devices.count + self.devices.local) * self.microbatch
         places = (first[:, None] + np.arange(self.microbatch)).ravel()
         size = len(batch.seeds)
         frames = batch.frames[places % size]
-        read = read_unchanged(self.archive, frames.ravel(), self.checksums)
+        if self._whole is None:
+            read = read_unchanged(self.archive, frames.ravel(), self.checksums)
+        else:
+            read = jax.tree.map(lambda x: x[frames.ravel()], self._whole)
         window, given = jax.tree.map(lambda x: x.reshape(*frames.shape, *x.shape[1:]), read)
         return (
             window,
