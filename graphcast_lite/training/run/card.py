@@ -25,7 +25,8 @@ def make_card(split: Split, weather: xr.Dataset, parent: ModelFile | None) -> Ca
     plan, times = split.plan, split.archive.times
     inherited = parent.card if parent else Card()
     earlier = (inherited.training_period or UNKNOWN).split(", ") if parent else []
-    periods = [Period(*text.split("/")) for text in earlier if text != UNKNOWN]
+    periods = [Period(*text.split("/")) for text in earlier if text.count("/") == 1]
+    unknown = [UNKNOWN] * (len(periods) < len(earlier))
     if any((period.contains(times) & split.held_out).any() for period in periods):
         log.info("The parent has seen the validation period, which favours it in validation.")
     # The validation period chose the model, so it is part of what the model has seen.
@@ -37,7 +38,7 @@ def make_card(split: Split, weather: xr.Dataset, parent: ModelFile | None) -> Ca
         name=plan.name,
         description=f"Fine-tuned from {inherited.name}" if parent else "",
         license="; ".join(dict.fromkeys(filter(None, credits))),
-        training_period=", ".join([UNKNOWN] * (UNKNOWN in earlier) + _joined(periods)),
+        training_period=", ".join(unknown + _joined(periods)),
         data_end=None if plan.period.end == NO_END else plan.period.end,
         start_hours=None if (hours % 1).any() else tuple(map(int, hours)),
         variable_attrs=variable_attrs(split.archive, weather, inherited),
