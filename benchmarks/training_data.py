@@ -1,6 +1,6 @@
 """Whether training waits for its data, and whether its memory grows with them.
 
-    python benchmarks/training_data.py [FOLDER] [--frames 200] [--updates 100] [--format zarr|nc]
+    python benchmarks/training_data.py [FOLDER] [--frames 250] [--updates 100] [--format zarr|nc]
 
 Writes compressed random weather (5.625 degrees, 3 variables on 13 levels), once with `frames` and
 once with ten times as many, and trains the `laptop` preset on each in a process of its own.
@@ -58,7 +58,7 @@ def train(data: Path, run: Path, updates: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", nargs="?", help="where to write; default: a temporary folder")
-    parser.add_argument("--frames", type=int, default=200)
+    parser.add_argument("--frames", type=int, default=250)
     parser.add_argument("--updates", type=int, default=100)
     parser.add_argument("--format", choices=["zarr", "nc"], action="append")
     options = parser.parse_args()

@@ -24,6 +24,7 @@ class Devices:
 
     @property
     def count(self) -> int:
+        """How many there are, in all processes."""
         return self.mesh.size
 
     @property

@@ -25,7 +25,7 @@ from graphcast_lite.training.freezing import frozen_modules, partition
 from graphcast_lite.training.memory_plan import plan_memory
 from graphcast_lite.training.objective import loss_weights
 from graphcast_lite.training.run.folder import RunFolder
-from graphcast_lite.training.run.metrics import Metrics
+from graphcast_lite.training.run.logs import Metrics
 from graphcast_lite.training.run.record import Run
 from graphcast_lite.training.run.state import Position, TrainingCheckpoints
 from graphcast_lite.training.run.stopping import stop_requests
@@ -39,7 +39,7 @@ from graphcast_lite.training.update import (
     gradient,
     initial_state,
 )
-from graphcast_lite.training.validation import spread_out, validate
+from graphcast_lite.training.validation import choose_windows, validate
 from graphcast_lite.weather.times import parse_duration
 
 log = logging.getLogger(__name__)
@@ -92,11 +92,11 @@ class Trainer:
             elif not first and self.run.record.parent:
                 self._validate_parent()
             while self.position.update < total:
-                self._stretch(samples)
+                self._train_to_next_row(samples)
         best_model.report_best(self.run, self.position)
         wait_for_all("trained")
 
-    def _stretch(self, samples: Iterator[Samples]) -> None:
+    def _train_to_next_row(self, samples: Iterator[Samples]) -> None:
         """Train up to the next row of the metrics, and do whatever is due there."""
         began, self.waited = time.monotonic(), 0.0
         outcomes: list[Outcome] = []
@@ -244,7 +244,7 @@ class Trainer:
         stepper, static_inputs = self._network(self.memory_plan.validation)
         members = held_out.members if self.plan.architecture.noise else 0
         arguments = stepper, params, static_inputs, self.weights, loss_of(last), members
-        scores = validate(self.loader, spread_out(windows, held_out.samples), *arguments)
+        scores = validate(self.loader, choose_windows(windows, held_out.samples), *arguments)
         if self.metrics:
             self.metrics.validation(self.position.update, scores)
             self.bar.clear()

@@ -31,7 +31,7 @@ class Scores(NamedTuple):
     by_channel: dict[str, Float[np.ndarray, "steps outputs"]]
 
 
-def spread_out(windows: np.ndarray, most: int) -> Batch:
+def choose_windows(windows: np.ndarray, most: int) -> Batch:
     """At most `most` windows, from all parts of the period and all times of day.
 
     Their seeds are fixed, so every validation of an ensemble draws the same noise.

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 import graphcast_lite as gl
 from graphcast_lite.model import Task
 from graphcast_lite.network import GraphCast
-from graphcast_lite.training.weights import inherit_weights
+from graphcast_lite.training.initial_weights import inherit_weights
 from tests.training.made import FORMAT_1, ONE_STAGE, TINY, table, tracer, weights_of
 
 UNTRAINED = {"updates": 0, "validation": {"fraction": 0}, "precision": "float32"}

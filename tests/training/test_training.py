@@ -12,7 +12,7 @@ import xarray as xr
 from filelock import FileLock
 
 import graphcast_lite as gl
-from graphcast_lite.training import allocator, trainer, workflow
+from graphcast_lite.training import allocator, entry, trainer
 from graphcast_lite.training.config.parsing import read_config
 from graphcast_lite.training.run import stopping
 from graphcast_lite.training.validation import Scores
@@ -126,7 +126,7 @@ def test_ctrl_c_does_not_wait_for_a_long_update(tmp_path, monkeypatch):
 )
 def test_the_allocator_is_changed_on_a_cpu_only(tmp_path, monkeypatch, platforms, plugins, calls):
     called = []
-    monkeypatch.setattr(workflow, "reuse_freed_memory", lambda: called.append(1))
+    monkeypatch.setattr(entry, "reuse_freed_memory", lambda: called.append(1))
     monkeypatch.setattr(allocator, "jax", Mock(config=Mock(jax_platforms=platforms)))
     monkeypatch.setattr(allocator, "entry_points", lambda group: plugins)
     gl.train(tracer(), TINY, tmp_path, set=["updates=0", "validation.fraction=0"])

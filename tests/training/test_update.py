@@ -9,9 +9,9 @@ from graphcast_lite.model.model_file import statistics_dataset
 from graphcast_lite.network import Schedule
 from graphcast_lite.training.config.settings import Augment, Optimizer
 from graphcast_lite.training.data.augment import augment
+from graphcast_lite.training.initial_weights import random_weights
 from graphcast_lite.training.soap import scale_by_soap
 from graphcast_lite.training.update import Gradient, State, apply, optimizer
-from graphcast_lite.training.weights import random_weights
 
 
 def one_update(settings, params, gradient, update=0):

@@ -67,6 +67,8 @@ class Table(BaseModel):
 
 
 class Data(Table):
+    """What the model reads and predicts, and from which period."""
+
     variables: Names | None = None  # read and predicted
     outputs: Names | None = None  # predicted only
     static: Names | None = None
@@ -82,6 +84,8 @@ class Data(Table):
 
 
 class Validation(Table):
+    """The period that is held out, and how it is scored."""
+
     start: Time | None = None
     end: Time | None = None
     fraction: float = Field(0.1, ge=0, lt=1)  # held out at the end, if no period is given
@@ -92,6 +96,8 @@ class Validation(Table):
 
 
 class Stage(Table):
+    """A run of updates with one learning-rate schedule and one loss."""
+
     updates: int = Field(ge=0, le=MOST_UPDATES)
     steps: Steps = 1
     final_steps: Steps | None = None  # the rollout grows evenly to this length
@@ -103,6 +109,8 @@ class Stage(Table):
 
 
 class Optimizer(Table):
+    """The optimiser of all stages."""
+
     name: Literal["adamw", "muon", "soap"] = "adamw"
     beta1: float = Field(0.9, ge=0, lt=1)
     beta2: float = Field(0.95, ge=0, lt=1)
@@ -112,6 +120,8 @@ class Optimizer(Table):
 
 
 class Augment(Table):
+    """Random changes to each training sample."""
+
     rotate: bool = False
     mirror: bool = False
     noise: float = Field(0.0, ge=0)  # in units of a variable's typical change over one step

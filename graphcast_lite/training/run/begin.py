@@ -10,7 +10,7 @@ import xarray as xr
 
 from graphcast_lite.model import Card, Model, ModelFile, Stepper
 from graphcast_lite.runtime.cluster import is_leader, wait_for_all
-from graphcast_lite.training import weights
+from graphcast_lite.training import initial_weights
 from graphcast_lite.training.config.defaults import make_plan
 from graphcast_lite.training.config.parsing import read_config
 from graphcast_lite.training.config.plan import Period, Plan, loss_of
@@ -67,8 +67,8 @@ def begin_run(
     archive = supply.archive(task, grid, inherited)
     plan = make_plan(config, task, grid, archive.times, parent)
     if parent:
-        weights.check_inheritable(parent.architecture, plan.architecture)
-    weights.check_frozen(frozen_modules(plan), task, parent)
+        initial_weights.check_inheritable(parent.architecture, plan.architecture)
+    initial_weights.check_frozen(frozen_modules(plan), task, parent)
     split = Split(plan, archive, np.ones(len(archive.times), bool))
     split.check()
     plan_memory(plan, grid, memory)  # a run that cannot fit is refused before the survey
@@ -135,8 +135,8 @@ def _initial(
     """The weights to begin with, and the statistics that go with them."""
     task, architecture, seed = plan.task, plan.architecture, plan.seed
     if parent:
-        params = weights.inherit_weights(parent, task, architecture, seed)
-        return params, weights.inherit_statistics(parent, task, measured)
+        params = initial_weights.inherit_weights(parent, task, architecture, seed)
+        return params, initial_weights.inherit_statistics(parent, task, measured)
     if plan.initial_weights == "plain":
-        return weights.plain_weights(Stepper(task, architecture), seed), measured
-    return weights.random_weights(task, architecture, measured, seed), measured
+        return initial_weights.plain_weights(Stepper(task, architecture), seed), measured
+    return initial_weights.random_weights(task, architecture, measured, seed), measured
