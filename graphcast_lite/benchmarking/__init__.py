@@ -1,1 +1,1 @@
-"""How fast GraphCast runs on this machine, and the check of the fused kernel. See `device_report`."""
+"""How fast GraphCast runs on this machine, and the check of the fused kernel."""
