@@ -46,5 +46,5 @@ def test_a_loopback_coordinator_listens_on_loopback_only(joined):
     "flags", [("127.0.0.1:5000", 2, None), ("127.0.0.1", 2, 0), ("127.0.0.1:5000", 2, 2)]
 )
 def test_incomplete_flags(joined, flags):
-    with pytest.raises(GraphCastError, match="--coordinator"):
+    with pytest.raises(GraphCastError, match="coordinator="):
         join_cluster(*flags)
