@@ -54,9 +54,9 @@ def test_levels_stay_ascending_and_do_not_trouble_surface_fields():
     ("options", "message"),
     [
         ({"variables": "snow"}, "no variable 'snow'. Choose from: 2m_temperature"),
-        ({"variables": " ,"}, "--variables is empty"),
+        ({"variables": " ,"}, "variables= is empty"),
         ({"levels": "500,700"}, "no level 700 hPa. Choose from: 500,850"),
-        ({"levels": "500hPa"}, "Cannot read --levels"),
+        ({"levels": "500hPa"}, "Cannot read levels="),
         ({"region": "70,35,0,30"}, "south, north"),
         ({"region": "35,70,0"}, "south, north"),
         ({"region": "35,70,0,nan"}, "south, north"),
