@@ -48,7 +48,8 @@ class Cases:
         return timers.step_seconds(self.model, self.weather, self.repeats, self.memory)
 
     def gradient(self) -> float:
-        reuse_freed_memory()  # as `train` does
+        if self.memory is None:
+            reuse_freed_memory()  # as `train` does
         return timers.gradient_seconds(self.model, self.weather, self.repeats, self.memory)
 
     def rollout(self) -> float:

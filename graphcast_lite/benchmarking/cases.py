@@ -58,7 +58,8 @@ def forecast(size: str, precision: str, memory: timers.Memory) -> dict[str, Any]
 
 def gradient(size: str, precision: str, memory: timers.Memory) -> dict[str, Any]:
     """The time of a one-step loss and its gradient."""
-    reuse_freed_memory()  # as `train` does
+    if memory is None:
+        reuse_freed_memory()  # as `train` does
     model = random_model(SIZES[size], precision)
     choose_schedule(timers.job_of(model, 1), jax.local_devices()[0], memory)  # refuse it early
     weather = random_weather(model, frames=3)

@@ -1,7 +1,8 @@
 """Keeping the C library from handing memory back to the system between updates.
 
 Every update allocates the same large buffers. By default glibc maps each afresh and unmaps it
-afterwards, and on a CPU the page faults then take as long as the arithmetic.
+afterwards, and on a CPU the page faults then take as long as the arithmetic. A freed buffer that
+is kept may be split, so the process can hold twice as much. A job with a limit goes without this.
 """
 
 import ctypes

@@ -73,7 +73,7 @@ def train(
         raise GraphCastError("Name a local folder for the run, such as runs/a.")
     if stats is not None and from_ is None:
         raise GraphCastError("--stats belongs to the .npz file of --from. Leave it out.")
-    if only_cpu():
+    if memory is None and only_cpu():
         reuse_freed_memory()
     join_cluster(coordinator, processes, process_id)
     check_agreed("run", given.model_dump(mode="json"), str(out), resume)

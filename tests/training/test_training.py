@@ -133,6 +133,14 @@ def test_the_allocator_is_changed_on_a_cpu_only(tmp_path, monkeypatch, platforms
     assert len(called) == calls
 
 
+def test_the_allocator_is_left_alone_under_a_memory_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(entry, "reuse_freed_memory", lambda: pytest.fail("it may double memory"))
+    model = gl.train(
+        tracer(), TINY, tmp_path, set=["updates=0", "validation.fraction=0"], memory="2GB"
+    )
+    assert model.task.target_variables == ("tracer",)
+
+
 def test_the_paper_trains_on_all_its_years_from_plain_weights(tmp_path):
     paper = read_config("paper")
     assert (paper.data.start[:4], paper.data.end[:10]) == ("1979", "2017-12-31")
