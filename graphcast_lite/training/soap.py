@@ -17,7 +17,7 @@ Sides = tuple[Float[Array, "rows rows"], Float[Array, "columns columns"]]
 class SoapState(NamedTuple):
     """`mu` is in the weights' own basis, and `nu` in the eigenbasis. A vector has no sides."""
 
-    count: Int[Array, ""]
+    updates: Int[Array, ""]
     mu: optax.Updates
     nu: optax.Updates
     covariances: PyTree[Sides]
@@ -39,11 +39,11 @@ def scale_by_soap(b1: float, b2: float) -> optax.GradientTransformation:
         covariances = optax.tree.update_moment(latest, state.covariances, COVARIANCE_DECAY, 1)
         # Eigenvectors come in the order of their eigenvalues, so `nu` carries over to a new basis.
         bases = jax.lax.cond(
-            (state.count < REFRESH) | (state.count % REFRESH == 0),
+            (state.updates < REFRESH) | (state.updates % REFRESH == 0),
             lambda: jax.tree.map(lambda matrix: jnp.linalg.eigh(matrix)[1], covariances),
             lambda: state.bases,
         )
-        count = state.count + 1
+        count = state.updates + 1
         mu = optax.tree.update_moment(gradients, state.mu, b1, 1)
         nu = optax.tree.update_moment(jax.tree.map(_rotate, gradients, bases), state.nu, b2, 2)
 
